@@ -1,0 +1,1 @@
+"""Sentence to verdict, and evidence retrieval."""

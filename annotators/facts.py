@@ -1,0 +1,72 @@
+"""Step one: does a sentence state anything that could be checked?"""
+
+import re
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from .base import Sentence
+from .refusals import declines
+from .standalone import plain
+from .words import names, stem, terms, word_set
+
+# Words that fit any topic. A sentence with no others says nothing about its own.
+_GENERIC = frozenset(
+    map(
+        stem,
+        word_set("""
+            amazing answer aspect background brief certainly complex concept course detail different fact
+            famous fascinating feature glad good great happy help history hope idea impact important incredible
+            information interesting key know known learn let lot main many matter notable numerous one overview
+            part people play point popular question really remarkable rich role say significant story subject
+            summary sure talk tell thank thing topic truly unique various way well wonderful world
+        """),
+    )
+)
+_HEADING = re.compile(r"#{1,6} .*|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?")
+_ABOUT_SOURCES = re.compile(
+    r"\b(?:passages?|information|context|documents?)\b.{0,40}\b(?:do|does|did|is|are) ?n[o']t\b"
+    r"|\b(?:not|no|none)\b.{0,80}\b(?:(?:given|provided|the|these) passages?|in passage \d)"
+    r"|\bnot (?:\w+ )?(?:provided|mentioned|specified|stated)\W*$",
+    re.IGNORECASE,
+)
+
+
+def particulars(sentence: Sentence) -> set[str]:
+    """The names and numbers that the question did not already give."""
+    text = plain(sentence.text)
+    found = names(text) | {term for term in terms(text) if term[0].isdigit()}
+    return found - set(terms(f"{sentence.question} {sentence.subject}")) - {"ai", "passag"}
+
+
+def plainly_no_fact(sentence: Sentence) -> bool:
+    """Headings, questions, lead-ins, refusals and empty praise, told by their form."""
+    text = plain(sentence.text)
+    if set(terms(text)) <= _GENERIC | set(terms(sentence.subject)) or text.endswith(("?", "？")):
+        return True
+    if _HEADING.fullmatch(sentence.text) and not text.endswith("."):
+        return True
+    if _ABOUT_SOURCES.search(text) and "passage" in text.lower():
+        return True
+    # An apology or a colon must not be a way to slip a name or a date past the checker.
+    aside = text.endswith((":", "：")) or declines(text) or bool(_ABOUT_SOURCES.search(text))
+    return aside and not particulars(sentence)
+
+
+class FillerModel:
+    """Tells chat and filler from statements by their embeddings. Fitted as it loads, so any embedder works."""
+
+    def __init__(self, embed: Callable[[Sequence[str]], np.ndarray]) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        lines = [line.split("\t") for line in examples().splitlines() if not line.startswith("#")]
+        self._model = LogisticRegression(C=10, class_weight="balanced")
+        self._model.fit(embed([text for _, text in lines]), [label == "no_fact" for label, _ in lines])
+
+    def is_filler(self, embeddings: np.ndarray) -> np.ndarray:
+        return self._model.predict_proba(embeddings)[:, 1] > 0.6
+
+
+def examples() -> str:
+    return (files("factloom.annotators") / "data" / "facts.tsv").read_text("utf-8")

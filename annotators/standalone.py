@@ -1,0 +1,63 @@
+"""Rewrite a sentence so that it can be checked without the text around it."""
+
+import re
+
+from .sentences import LIST_MARKER
+from .words import terms
+
+_MARKUP = re.compile(r"\*\*|__|`|\[\d+(?:, ?\d+)*\]")
+_SOURCE = r"(?:the )?(?:given |provided |above )?(?:passages?|documents?|text|context|information|sources?)"
+_NUMBERED = r"(?: \d(?:(?:,? and |, ?| & )(?:passage )?\d)*)?(?: provided| given)?"
+# How an answer cites its sources is no part of what it claims.
+_ATTRIBUTION = re.compile(
+    rf"\s*[(\[](?:see |from |source: |as \w+ in )?{_SOURCE}{_NUMBERED}[)\]]"
+    rf"|,? ?\b(?:based on|according to|as (?:\w+ed|per)(?: in| by)?) {_SOURCE}{_NUMBERED}"
+    rf"(?: in {_SOURCE}{_NUMBERED})?(?:,|(?=[.:]))"
+    rf"|^{_SOURCE}{_NUMBERED} (?:also )?(?:state|say|mention|suggest|note|explain|indicate)s? that"
+    r"|^passage \d+:",
+    re.IGNORECASE,
+)
+_CONNECTIVE = re.compile(
+    r"^(?:however|additionally|in addition|furthermore|moreover|overall|therefore|also|finally|thus|"
+    r"in (?:summary|conclusion|short|contrast|fact)|for (?:example|instance)|on the other hand|"
+    r"sure|certainly|of course|well)[,!] ?|^step \d+[:.] ?",
+    re.IGNORECASE,
+)
+_PRONOUN = re.compile(
+    r"^(?:(?P<subject>He|She|They|It(?! (?:is|was|'s) (?:\w+ ){1,2}(?:to|that)\b))|His|Her|Its|Their)\b(?!['’])"
+    r"|(?<=[,\d] )(?P<later>he|she)\b(?!['’])"
+)
+_OPENING_NAME = re.compile(
+    r"(?:The )?[A-Z][\w.'-]*(?: (?:of |de |van |von )?[A-Z][\w.'-]*)*(?= \(| is | was )"
+)
+
+
+def plain(sentence: str) -> str:
+    """The sentence without list markers, emphasis, citations and linking words."""
+    text = " ".join(sentence.split())
+    if marker := LIST_MARKER.match(text):
+        text = text[marker.end() :]
+    text = _ATTRIBUTION.sub("", _MARKUP.sub("", text)).strip()
+    text = _CONNECTIVE.sub("", text)
+    return text[:1].upper() + text[1:]
+
+
+def subject_of(topic: str, question: str, opening: str) -> str:
+    """Whom pronouns stand for: the topic, or else the name that the text opens with.
+
+    A topic that neither the question nor the opening mentions is only a label, such as an id.
+    """
+    name = re.sub(r"\s*\(.*\)$", "", topic.replace("_", " "))
+    if any(map(str.isalpha, name)) and set(terms(name)) & set(terms(f"{question} {opening}")):
+        return name
+    match = _OPENING_NAME.match(opening)
+    return match[0] if match and terms(match[0]) else ""
+
+
+def resolve(sentence: str, subject: str) -> str:
+    """Put the subject in place of the pronoun that leads the sentence."""
+    match = _PRONOUN.search(sentence) if subject else None
+    if match is None or set(terms(subject)) & set(terms(sentence[: match.start()])):
+        return sentence
+    name = subject if match["subject"] or match["later"] else f"{subject}'s"
+    return sentence[: match.start()] + name + sentence[match.end() :]

@@ -1,0 +1,85 @@
+"""The `factloom` command. Each command imports what it needs, so that the light ones start at once."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..flows.dag import STAGES
+from ..schemas.errors import FactloomError
+
+app = typer.Typer(
+    help="Turn a model's own answers into factuality preference data, and train it to make fewer things up.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as sample.n=8.")
+]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")] = Path("factloom-demo"),
+    settings: Settings = None,
+) -> None:
+    """Run the whole pipeline on a bundled example. Needs no GPU, key or server."""
+    from .running import run_demo
+
+    run_demo(out, settings or [])
+
+
+@app.command()
+def run(
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A file of questions, or a hub dataset.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
+    config: ConfigFile = None,
+    settings: Settings = None,
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+) -> None:
+    """Go from questions to a trained model, computing only what is new."""
+    from .running import run_all
+
+    run_all(source, out, config, settings or [], until)
+
+
+def _stage_command(name: str) -> Callable[..., None]:
+    def command(folder: RunFolder, settings: Settings = None) -> None:
+        from .running import run_one
+
+        run_one(name, folder, settings or [])
+
+    return command
+
+
+for _stage in STAGES.values():
+    app.command(_stage.name, help=_stage.purpose)(_stage_command(_stage.name))
+
+
+@app.command()
+def prune(folder: RunFolder) -> None:
+    """Delete every model of a run but the current one, with their evaluations and checkpoints."""
+    from .running import prune_models
+
+    prune_models(folder)
+
+
+def main() -> None:
+    for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
+        os.environ.setdefault(name, value)
+    try:
+        app(prog_name="factloom")
+    except (FactloomError, OSError) as error:
+        from .output import errors, safe
+
+        kept = "\nFinished work is kept; run the same command to go on." if isinstance(error, OSError) else ""
+        errors.print(safe(f"Error: {error}{kept}", "red"))
+        sys.exit(getattr(error, "exit_code", 1))

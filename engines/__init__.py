@@ -1,0 +1,1 @@
+"""Generating and label scoring on vLLM, an OpenAI-compatible server or transformers."""

@@ -1,0 +1,60 @@
+"""Arrange prompts so that as many of their tokens as possible are computed once."""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+from typing import Any
+
+from .shared_prefix import Group
+
+_LARGEST_GROUP = 32
+
+
+def batches(prompts: dict[int, list[int]], rows: int, tokens: int) -> Iterator[tuple[list[int], list[Group]]]:
+    """Groups of prompts with a common prefix, and the prompts' indices in the same order."""
+    indices: list[int] = []
+    groups: list[Group] = []
+    size = 0
+    # Prefixes are padded to the longest in their batch, so those of like length go together.
+    for members, group in sorted(_groups(prompts, min(rows, _LARGEST_GROUP)), key=lambda g: len(g[1].prefix)):
+        cost = len(group.prefix) + sum(map(len, group.suffixes))
+        if groups and (len(indices) + len(members) > rows or size + cost > tokens):
+            yield indices, groups
+            indices, groups, size = [], [], 0
+        indices += members
+        groups.append(group)
+        size += cost
+    if groups:
+        yield indices, groups
+
+
+def by_length(lengths: dict[int, int], tokens: int, rows: int = 1 << 30) -> Iterator[list[int]]:
+    """Indices in batches of like length, each within a budget of padded tokens."""
+    batch: list[int] = []
+    for index in sorted(lengths, key=lengths.__getitem__):
+        if batch and (len(batch) == rows or (len(batch) + 1) * lengths[index] > tokens):
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+def _groups(prompts: dict[int, list[int]], largest: int) -> Iterator[tuple[list[int], Group]]:
+    """Cut the sorted prompts into the runs that save most tokens, by dynamic programming."""
+    order = sorted(prompts, key=prompts.__getitem__)
+    ranked: list[Any] = [prompts[index] for index in order]
+    # Each prompt keeps its last token, whose logits are wanted.
+    common = [len(commonprefix([a[:-1], b[:-1]])) for a, b in zip(ranked, ranked[1:], strict=False)]
+    best = [(0, 0, 0)]  # For the first n prompts: tokens saved, and the last run's start and shared length.
+    for end in range(1, len(order) + 1):
+        shared = len(ranked[end - 1]) - 1
+        options = [(best[end - 1][0], end - 1, shared)]
+        for start in range(end - 2, max(end - largest, 0) - 1, -1):
+            shared = min(shared, common[start])
+            options.append((best[start][0] + shared * (end - start - 1), start, shared))
+        best.append(max(options))
+    end = len(order)
+    while end:
+        _, start, shared = best[end]
+        yield order[start:end], Group(ranked[start][:shared], [p[shared:] for p in ranked[start:end]])
+        end = start

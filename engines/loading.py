@@ -1,0 +1,56 @@
+"""Put a transformers model on the best device, and take it off again."""
+
+import gc
+import platform
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+from .checkpoint import Checkpoint
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def inference_dtype() -> torch.dtype:
+    fast_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if fast_bf16 else torch.float32
+
+
+def load_language_model(checkpoint: Checkpoint, trust_remote_code: bool, dtype: torch.dtype) -> Any:
+    """The model on the CPU, with its adapter merged if it has one."""
+    if checkpoint.base:
+        from peft import PeftModel
+
+        base = load_language_model(checkpoint.base, trust_remote_code, dtype)
+        adapted: Any = PeftModel.from_pretrained(base, checkpoint.name)
+        return adapted.merge_and_unload().requires_grad_(True)
+    encoder_decoder = checkpoint.load(AutoConfig, trust_remote_code=trust_remote_code).is_encoder_decoder
+    auto_class = AutoModelForSeq2SeqLM if encoder_decoder else AutoModelForCausalLM
+    return checkpoint.load(auto_class, trust_remote_code=trust_remote_code, dtype=dtype)
+
+
+def for_inference(model: Any) -> Any:
+    """Move the model to the best device. It cannot be trained or saved afterwards."""
+    model = model.to(best_device()).eval().requires_grad_(False)
+    on_x86 = model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
+    if on_x86 and torch.backends.mkldnn.is_available():
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32:
+                _prepack(layer)
+    return model
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def _prepack(layer: torch.nn.Linear) -> None:
+    # oneDNN multiplies by weights in its own layout up to 1.5 times as fast on the small batches of decoding.
+    operations: Any = torch.ops.mkldnn
+    packed, bias = operations._reorder_linear_weight(layer.weight.detach(), 128), layer.bias
+    layer.forward = lambda input: operations._linear_pointwise(input, packed, bias, "none", [], "")

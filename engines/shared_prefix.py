@@ -1,0 +1,167 @@
+"""Run many sequences behind one copy of the prefix that they share (arXiv 2410.20305).
+
+All tokens go through the model as one row without padding, with positions that restart after the prefix.
+Only attention has to know the layout, so it is the one part of the model that is replaced.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+_IMPLEMENTATION = "factloom_shared_prefix"
+_UNLIMITED = 1 << 30
+
+
+class Group(NamedTuple):
+    prefix: list[int]
+    suffixes: list[list[int]]
+
+
+_PROBE = Group([5, 9, 7], [[11, 6, 8], [10, 12]])
+
+
+class Layout(Protocol):
+    tokens: Tensor
+    positions: Tensor
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        """Attention over tensors of shape [tokens, heads, width]."""
+        ...
+
+
+class Packed:
+    """The prefixes of all groups, then all their suffixes."""
+
+    def __init__(self, groups: Sequence[Group], device: torch.device) -> None:
+        owners = [index for index, group in enumerate(groups) for _ in group.suffixes]
+        pieces = [group.prefix for group in groups] + [s for group in groups for s in group.suffixes]
+        starts = [0] * len(groups) + [len(groups[owner].prefix) for owner in owners]
+        lengths = [len(piece) for piece in pieces]
+        self.tokens = torch.tensor([token for piece in pieces for token in piece], device=device)
+        self.positions = torch.cat([torch.arange(a, a + n) for a, n in zip(starts, lengths, strict=True)]).to(
+            device
+        )
+        self.owners = torch.tensor(owners, device=device)
+        places = torch.arange(len(self.tokens), device=device).split(lengths)
+        self.suffix_places = places[len(groups) :]
+        # Padded with -1: row i holds the places of the tokens of prefix or suffix i.
+        self.prefixes = pad_sequence(list(places[: len(groups)]), batch_first=True, padding_value=-1)
+        self.suffixes = pad_sequence(list(self.suffix_places), batch_first=True, padding_value=-1)
+        self._seen = torch.cat([self.prefixes[self.owners], self.suffixes], dim=1)
+        width = self.prefixes.shape[1]
+        causal = torch.ones(self.suffixes.shape[1], self._seen.shape[1], dtype=torch.bool, device=device)
+        self._mask = (self._seen >= 0)[:, None, None, :] & causal.tril(width)
+        self._real = (torch.cat([self.prefixes.flatten(), self.suffixes.flatten()]) >= 0).nonzero()[:, 0]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        repeats = query.shape[1] // key.shape[1]
+        key, value = key.repeat_interleave(repeats, dim=1), value.repeat_interleave(repeats, dim=1)
+
+        def attention(asking: Tensor, seen: Tensor, mask: Tensor | None) -> Tensor:
+            parts = gather(query, asking), gather(key, seen), gather(value, seen)
+            attended = scaled_dot_product_attention(*parts, mask, is_causal=mask is None, scale=scale)
+            return attended.transpose(1, 2).flatten(0, 1)
+
+        outputs = [attention(self.prefixes, self.prefixes, None)] if self.prefixes.numel() else []
+        outputs.append(attention(self.suffixes, self._seen, self._mask))
+        return torch.cat(outputs).index_select(0, self._real)
+
+
+def gather(states: Tensor, places: Tensor) -> Tensor:
+    """[tokens, heads, width] at [rows, length] places, as [rows, heads, length, width]."""
+    return states.index_select(0, places.flatten().clamp(min=0)).unflatten(0, places.shape).transpose(1, 2)
+
+
+def hidden_states(model: Any, layout: Layout) -> Tensor:
+    """The last hidden state of each token of the layout."""
+    # transformers builds no mask of its own when it is given one with four dimensions.
+    unused_mask = torch.ones(1, 1, 1, 1, dtype=torch.bool, device=layout.tokens.device)
+    return model.base_model(
+        input_ids=layout.tokens[None],
+        position_ids=layout.positions[None],
+        attention_mask=unused_mask,
+        use_cache=False,
+        layout=layout,
+    ).last_hidden_state[0]
+
+
+def head(model: Any, hidden: Tensor) -> Tensor:
+    """Logits from last hidden states, scaled or capped as Cohere, Granite and Gemma do."""
+    config = model.config.get_text_config()
+    logits = model.get_output_embeddings()(hidden)
+    scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    logits = logits * scale if scale != 1 else logits
+    cap = getattr(config, "final_logit_softcapping", None)
+    return (logits / cap).tanh() * cap if cap else logits
+
+
+@torch.no_grad()
+def head_is_known(model: Any) -> bool:
+    """Whether `head` gives this model's own logits."""
+    tokens = torch.tensor([_PROBE.prefix], device=model.device)
+    return _agree(model, head(model, model.base_model(tokens)[0]), model(tokens).logits)
+
+
+@torch.no_grad()
+def enable_sharing(model: Any) -> int:
+    """The longest sequence that this model can run packed, or 0 if packing would change its numbers."""
+    config = model.config.get_text_config()
+    layers = set(getattr(config, "layer_types", None) or ["full_attention"])
+    if (
+        model.config.is_encoder_decoder
+        or model.config._attn_implementation not in ("sdpa", _IMPLEMENTATION)
+        or not layers <= {"full_attention", "sliding_attention"}
+        or getattr(config, "attn_logit_softcapping", None)
+    ):
+        return 0
+    expected = model(torch.tensor([_PROBE.prefix + _PROBE.suffixes[1]], device=model.device)).logits[0, -2:]
+    try:
+        model.set_attn_implementation(_IMPLEMENTATION)
+        if _agree(model, head(model, hidden_states(model, Packed([_PROBE], model.device))[-2:]), expected):
+            return _position_limit(config)
+    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        pass  # An architecture that does not pass the layout down to its attention.
+    model.set_attn_implementation("sdpa")
+    return 0
+
+
+def _agree(model: Any, logits: Tensor, expected: Tensor) -> bool:
+    error = (logits.float() - expected.float()).norm() / expected.float().norm()
+    return bool(error < (1e-4 if torch.finfo(model.dtype).bits >= 32 else 5e-2))
+
+
+def _position_limit(config: Any) -> int:
+    """Past a sliding window, or where rotary scaling sets in, a sequence's length changes its attention."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = [getattr(config, "sliding_window", None)]
+    if rope.get("rope_type") in ("dynamic", "longrope"):
+        limits.append(rope.get("original_max_position_embeddings", config.max_position_embeddings))
+    return min((limit for limit in limits if limit), default=_UNLIMITED)
+
+
+def _attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    layout: Layout | None = None,
+    **arguments: Any,
+) -> tuple[Tensor, None]:
+    if layout is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **arguments)
+    scale = arguments.get("scaling") or query.shape[-1] ** -0.5
+    # Under autocast, rotary embeddings leave queries and keys wider than values.
+    query, key, value = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
+    return layout.attend(module.layer_idx, query, key, value, scale)[None], None
+
+
+AttentionInterface.register(_IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(_IMPLEMENTATION, sdpa_mask)

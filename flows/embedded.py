@@ -1,0 +1,66 @@
+"""Run the pipeline from the command line, on Prefect's embedded server unless one is configured."""
+
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..store.run import Run
+from .dag import STAGES, stages_until
+from .execute import execute
+from .prepare import check, config_for, nothing_to_do, remember
+
+
+def run_pipeline(
+    source: str, run: Run, file: Path | None, settings: Sequence[str], until: str | None
+) -> None:
+    config, stages = config_for(run, file, settings), stages_until(until)
+    if nothing_to_do(run, source, config, stages):  # Not worth the ten seconds that a server takes to start.
+        with run.locked():
+            remember(run, config)
+            for stage in stages:
+                execute(stage, run, config)
+        return
+    check(source, config, stages)
+    if run.exists():
+        with run.locked():
+            pass  # A busy folder is refused now, not after the server has started.
+    with _prefect():
+        from .pipeline import pipeline
+
+        pipeline(source, str(run.path), str(file.absolute()) if file else None, list(settings), until)
+
+
+def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
+    """As a flow if there is a server to show it; a temporary one would only delay the stage."""
+    run.record()
+    config = config_for(run, None, settings)
+    if os.environ.get("PREFECT_API_URL"):
+        with _prefect():
+            from .pipeline import STAGE_FLOWS
+
+            STAGE_FLOWS[name](str(run.path), list(settings))
+        return
+    with run.locked():
+        remember(run, config)
+        execute(STAGES[name], run, config)
+
+
+@contextmanager
+def _prefect() -> Iterator[None]:
+    for name, value in {
+        "PREFECT_LOGGING_LEVEL": "CRITICAL",  # A failure is reported once, by the command.
+        "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
+        "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+    }.items():
+        os.environ.setdefault(name, value)
+    from prefect import settings
+
+    # The embedded server listens on loopback, where other users and web pages could reach it.
+    password = f"factloom:{secrets.token_urlsafe()}"
+    locked = {settings.PREFECT_API_AUTH_STRING: password, settings.PREFECT_SERVER_API_AUTH_STRING: password}
+    with settings.temporary_settings({} if settings.get_current_settings().api.url else locked):
+        yield

@@ -1,0 +1,83 @@
+"""The Prefect flows: the whole pipeline, and each stage alone.
+
+Parameters are flat, because the UI's form shows wrong defaults for nested models, and are checked again here.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from prefect import Flow, flow, task
+from prefect.cache_policies import NO_CACHE
+
+from ..schemas.config import Config
+from ..store.run import Run
+from .dag import STAGES, Stage, parents, stages_until
+from .execute import execute
+from .prepare import check, config_for, remember
+
+
+@flow(name="factloom", persist_result=False)
+def pipeline(
+    input: str,
+    out: str,
+    config_file: str | None = None,
+    settings: list[str] | None = None,
+    until: str | None = None,
+) -> None:
+    """From questions to a trained model. Only what is new is computed.
+
+    Args:
+        input: A file of questions (JSONL, JSON, CSV, Excel or Parquet), or a hub dataset.
+        out: The run folder.
+        config_file: A TOML file. Without one, the run folder's remembered config is used.
+        settings: KEY=VALUE settings on top of it, such as sample.n=8.
+        until: The last stage to run.
+    """
+    run, stages = Run(out), stages_until(until)
+    config = config_for(run, Path(config_file) if config_file else None, settings or ())
+    check(input, config, stages)
+    run.create()
+    with run.locked():
+        remember(run, config, input)
+        _run_stages(stages, run, config)
+
+
+def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
+    done: dict[Stage, Any] = {}
+    for stage in stages:
+        upstream = [done[parent] for parent in parents(stage, config) if parent in done]
+        done[stage] = _stage_task.with_options(name=stage.name, task_run_name=stage.name)(
+            stage.name, str(run.path), wait_for=upstream
+        )
+
+
+# Coarse, and with Prefect's cache off: reuse is by row, in the run folder.
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _stage_task(name: str, run_folder: str) -> dict[str, Any]:
+    run = Run(run_folder)
+    return execute(STAGES[name], run, config_for(run))
+
+
+def _stage_flow(stage: Stage) -> Flow[..., None]:
+    def alone(run_folder: str, settings: list[str] | None = None) -> None:
+        """One stage.
+
+        Args:
+            run_folder: A folder that the pipeline has started. It remembers its config.
+            settings: KEY=VALUE settings on top of that, such as sample.n=8.
+        """
+        run = Run(run_folder)
+        run.record()
+        with run.locked():
+            config = config_for(run, None, settings or ())
+            remember(run, config)
+            _run_stages([stage], run, config)
+
+    # Deployments find a flow by its module and name.
+    alone.__name__ = alone.__qualname__ = stage.name
+    return flow(alone, name=f"factloom-{stage.name}", description=stage.purpose, persist_result=False)
+
+
+STAGE_FLOWS = {name: _stage_flow(stage) for name, stage in STAGES.items()}
+globals().update(STAGE_FLOWS)

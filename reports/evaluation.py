@@ -1,0 +1,113 @@
+"""Compare two models' answers to the same questions, and say in plain words what changed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .intervals import interval, topic_weights
+
+# By topic: the sums that the metrics are ratios of.
+Totals = Mapping[str, Counter[str]]
+
+
+class Metric(NamedTuple):
+    title: str
+    numerator: str
+    denominator: str
+    is_share: bool = True
+
+
+METRICS = {
+    "supported_share": Metric("Supported share", "supported", "facts"),
+    "true_facts": Metric("True facts per answer", "true", "answers", False),
+    "false_facts": Metric("False facts per answer", "hallucinated", "answers", False),
+    "anah_score": Metric("ANAH score", "anah", "judged_answers"),
+    "factscore": Metric("FActScore", "factscore", "attempts"),
+    "length": Metric("Tokens per answer", "tokens", "answers", False),
+    "refusals": Metric("Refusals", "refusals", "answers"),
+    "filler": Metric("Filler sentences", "no_fact", "statements"),
+    "repetition": Metric("Repeated sentences", "repeated", "statements"),
+    "ended": Metric("Answers that end", "ended", "answers"),
+}
+# With fewer, a bootstrap's intervals are far too narrow.
+_LEAST_TOPICS = 5
+_WORRYING_SHIFT = 0.1
+
+
+def compare(before: Totals, after: Totals) -> dict[str, Any]:
+    topics = sorted(before.keys() & after.keys())
+    result: dict[str, Any] = {"topics": len(topics), "before": {}, "after": {}, "change": {}}
+    if not topics:
+        return result | {"findings": ["No topic was held out, so nothing was measured."]}
+    weights = np.vstack([np.ones(len(topics)), topic_weights(len(topics))])
+    for name, metric in METRICS.items():
+        sides = []
+        for totals in (before, after):
+            sums = weights @ np.array(
+                [[totals[t][metric.numerator], totals[t][metric.denominator]] for t in topics]
+            )
+            sides.append(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))
+        change = sides[1] - sides[0]
+        result["before"][name], result["after"][name] = _number(sides[0][0]), _number(sides[1][0])
+        bounds = interval(change[1:]) if len(topics) >= _LEAST_TOPICS else None
+        result["change"][name] = {"value": _number(change[0]), "interval": bounds}
+    return result | {"findings": findings(result)}
+
+
+def findings(result: dict[str, Any]) -> list[str]:
+    def change(name: str) -> float:
+        return result["change"][name]["value"] or 0.0
+
+    def clear(name: str) -> bool:
+        bounds = result["change"][name]["interval"]
+        return bounds is not None and (bounds[0] > 0 or bounds[1] < 0)
+
+    def moved(name: str) -> str:
+        before, after = (show(name, result[side][name]) for side in ("before", "after"))
+        return f"from {before} to {after}"
+
+    found = []
+    for name in ("false_facts", "true_facts"):
+        direction = "rose" if change(name) > 0 else "fell"
+        certainty = "" if clear(name) else ", which is within noise"
+        title = METRICS[name].title
+        found.append(
+            f"{title} {direction} {moved(name)}{certainty}." if change(name) else f"{title} did not change."
+        )
+    if result["topics"] < _LEAST_TOPICS:
+        found.append(f"With {result['topics']} topics no change can be told from noise. Hold out more.")
+    fewer_true = change("true_facts") < -_WORRYING_SHIFT * (result["before"]["true_facts"] or 0)
+    if change("false_facts") < 0 and (fewer_true or change("supported_share") <= 0):
+        found.append("The fall in false facts came from saying less, not only from being right more often.")
+    for name, harmful in (("refusals", 1), ("filler", 1), ("repetition", 1), ("ended", -1)):
+        if change(name) * harmful > _WORRYING_SHIFT:
+            found.append(f"Warning: {METRICS[name].title.lower()} went {moved(name)}.")
+    return found
+
+
+HEADER = ("", "Before", "After", "Change", "95% interval")
+
+
+def table_rows(result: dict[str, Any]) -> list[list[str]]:
+    return [
+        [
+            METRICS[name].title,
+            show(name, result["before"][name]),
+            show(name, result["after"][name]),
+            show(name, change["value"], "+"),
+            " to ".join(show(name, bound, "+") for bound in change["interval"] or [None]),
+        ]
+        for name, change in result["change"].items()
+    ]
+
+
+def show(name: str, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return "–"
+    return f"{value:{sign}.1%}" if METRICS[name].is_share else f"{value:{sign}.2f}"
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Arrow table schemas and the config."""

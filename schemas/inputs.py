@@ -1,0 +1,81 @@
+"""One row of a user's input."""
+
+import json
+import re
+from datetime import date
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+MAX_REFERENCE = 5_000_000
+MAX_RESPONSE = 200_000
+MAX_QUESTION = 200_000
+MAX_RESPONSES = 1_000
+
+
+def _as_text(value: Any) -> Any:
+    """Spreadsheets turn a topic such as 1984 into a number, and Windows adds carriage returns."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, int | float | date):
+        return str(value)
+    return re.sub(r"\r\n?", "\n", value) if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        raise ValueError('expected a list, which a cell holds as JSON, such as ["a", "b"]') from None
+
+
+def _joined(value: Any) -> Any:
+    is_passages = isinstance(value, list) and all(isinstance(part, str) for part in value)
+    return _as_text("\n\n".join(value) if is_passages else value)
+
+
+Text = BeforeValidator(_as_text)
+Listed = BeforeValidator(_as_list)
+ResponseText = Annotated[str, Field(max_length=MAX_RESPONSE), Text]
+
+
+class InputRow(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    question: Annotated[str, Field(max_length=MAX_QUESTION), Text] = ""
+    topic: Annotated[str, Field(max_length=MAX_QUESTION), Text] = ""
+    reference: Annotated[str, Field(max_length=MAX_REFERENCE), BeforeValidator(_joined)] = ""
+    response: ResponseText | None = None
+    responses: Annotated[list[ResponseText], Field(max_length=MAX_RESPONSES), Listed] = []
+    scores: Annotated[list[float] | float | None, Listed] = None
+    votes: Annotated[list[list[float]] | list[float] | None, Listed] = None
+
+    @model_validator(mode="after")
+    def _one_for_each_response(self) -> Self:
+        if self.response is not None:
+            if self.responses:
+                raise ValueError("it has both response and responses; give one")
+            self.responses = [self.response]
+        if isinstance(self.scores, float):
+            self.scores = [self.scores]
+        if self.votes and isinstance(self.votes[0], float):  # One response's ratings, or one for each.
+            flat: Any = self.votes
+            self.votes = [flat] if len(self.responses) == 1 else [[vote] for vote in flat]
+        for name, values in (("scores", self.scores), ("votes", self.votes)):
+            if values and len(values) != len(self.responses):
+                raise ValueError(f"it has {len(values)} {name} for {len(self.responses)} responses")
+        if self.votes and not all(self.votes):
+            raise ValueError("a response has an empty list of votes")
+        return self
+
+    def answers(self) -> list[tuple[str, float | None, list[float] | None]]:
+        """Each response with its score and votes. Votes without a score give their mean."""
+        nothing = [None] * len(self.responses)
+        scores: Any = self.scores or nothing
+        votes: Any = self.votes or nothing
+        return [
+            (text, sum(cast) / len(cast) if score is None and cast else score, cast)
+            for text, score, cast in zip(self.responses, scores, votes, strict=True)
+        ]

@@ -1,0 +1,86 @@
+"""Build a config from a TOML file and KEY=VALUE settings."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from .config import Config
+from .errors import InputError
+
+
+def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from known_keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def load_config(
+    remembered: Mapping[str, Any] | None = None, file: Path | None = None, settings: Sequence[str] = ()
+) -> Config:
+    """A file replaces what a run remembered; settings go on top of either."""
+    values = _read_toml(file) if file else deepcopy(dict(remembered or {}))
+    for setting in settings:
+        _apply(values, setting)
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem) for problem in error.errors())) from None
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
+
+
+def _apply(values: dict[str, Any], setting: str) -> None:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not key:
+        raise InputError(f"A setting has the form KEY=VALUE, such as sample.n=8; got {setting!r}.")
+    *sections, name = key.split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise InputError(_unknown(key))
+    field = dict(known_keys()).get(key)
+    if not text and (field or name in values):
+        values.pop(name, None)
+    elif field and field.annotation in (str, str | None) and not text.startswith(('"', "'")):
+        values[name] = text  # A revision such as 1e5 or 1.10 is text, whatever TOML would make of it.
+    else:
+        try:
+            values[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[name] = {"True": True, "False": False}.get(text, text)
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key, value = ".".join(map(str, problem["loc"])), problem["input"]
+    if problem["type"] == "extra_forbidden":
+        return _unknown(f"{key}.{next(iter(value))}" if isinstance(value, dict) and value else key)
+    message = problem["msg"].removeprefix("Value error, ")
+    # A whole section, or what should have been a variable's name, may hold a key: do not print it.
+    shown = "" if isinstance(value, dict) or key.endswith("api_key_env") else f" (got {value!r})"
+    return f"{key or 'config'}: {message}{shown}."
+
+
+def _unknown(key: str) -> str:
+    keys = [known for known, _ in known_keys()]
+    same_name = [known for known in keys if known.endswith("." + key.rpartition(".")[2])]
+    nearest = difflib.get_close_matches(key, keys, 1, 0.8) or difflib.get_close_matches(
+        key, same_name or keys, 1, 0
+    )
+    return f"Unknown setting {key!r}. Did you mean {nearest[0]!r}?"

@@ -1,0 +1,1 @@
+"""The run folder: Parquet tables, the row cache, locking."""

@@ -1,0 +1,184 @@
+"""Read users' tables: JSONL, JSON, CSV, Excel, Parquet, or a dataset on the hub."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..schemas.errors import InputError
+from ..schemas.tables import Row
+from .files import read_rows
+
+# Each row with its place in the source, such as "line 7", for messages.
+Located = Iterator[tuple[str, Row]]
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet")
+
+
+def column_name(name: object) -> str:
+    """Headers match whatever their case and spacing."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def is_hub_dataset(source: str) -> bool:
+    path = Path(source).expanduser()
+    return (
+        not path.exists()
+        and path.suffix.lower() not in _ENDINGS
+        and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source))
+    )
+
+
+def read_source(source: str, needed: str, hub_config: str | None = None, hub_split: str = "train") -> Located:
+    """The rows that are not blank, keyed by `column_name`. The column `needed` marks a sheet's header."""
+    try:
+        rows = (
+            _hub(source, hub_config, hub_split)
+            if is_hub_dataset(source)
+            else _file(Path(source).expanduser(), needed)
+        )
+        for place, row in rows:
+            if not isinstance(row, dict):
+                raise InputError(f"{source}, {place}: expected an object with fields, found {str(row)[:60]}")
+            named = {column_name(name): value for name, value in row.items()}
+            if len(named) < len(row):
+                raise InputError(f"{source}, {place}: two fields differ only in case or spacing: {list(row)}")
+            if any(
+                value is not None and (not isinstance(value, str) or value.strip()) for value in row.values()
+            ):
+                yield place, named
+    except UnicodeDecodeError:
+        raise InputError(f'{source} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from None
+    except pa.ArrowException as error:
+        raise InputError(f"Cannot read {source}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror or error}.") from None
+
+
+def _file(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file in it.")
+    path.stat()
+    match path.suffix.lower():
+        case ".jsonl" | ".ndjson" | ".json":
+            return _json(path)
+        case ".csv" | ".tsv" | ".txt":
+            return _csv(path, needed)
+        case ".xlsx" | ".xls" | ".ods":
+            return _workbook(path, needed)
+        case ".parquet":
+            return _numbered(read_rows(path))
+    raise InputError(
+        f"Cannot tell what kind of file {path} is. Its name must end in one of {', '.join(_ENDINGS)}."
+    )
+
+
+def _numbered(rows: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _json(path: Path) -> Iterator[tuple[str, Any]]:
+    """A run of JSON values, which covers JSON Lines and one array alike.
+
+    Not pyarrow's reader: it turns a topic such as "2001-09-11" into a timestamp, and refuses a mix of 1984
+    and "Dune".
+    """
+    text, decoder, space = (
+        path.read_text("utf-8-sig"),
+        json.JSONDecoder(strict=False),
+        re.compile(r"[\s\ufeff]*"),
+    )
+    start, line = 0, 1
+    while (skipped := space.match(text, start)) and skipped.end() < len(text):
+        line += skipped[0].count("\n")
+        try:
+            value, start = decoder.raw_decode(text, skipped.end())
+        except json.JSONDecodeError as error:
+            at = line if path.suffix.lower() != ".json" else error.lineno
+            raise InputError(f"{path}, line {at}: not valid JSON ({error.msg}).") from None
+        yield from _numbered(value) if isinstance(value, list) else [(f"line {line}", value)]
+        line += text.count("\n", skipped.end(), start)
+
+
+def _csv(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+    csv.field_size_limit(1 << 30)
+    text = path.read_text("utf-8-sig")
+    lines = list(islice(io.StringIO(text), _TITLE_ROWS))
+    for number, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+            if needed in map(column_name, next(csv.reader([line], **dialect), [])):
+                reader = csv.reader(islice(io.StringIO(text), number, None), strict=True, **dialect)
+                try:
+                    yield from _under_header(str(path), reader, number + 1)
+                except csv.Error as error:
+                    at = number + reader.line_num
+                    raise InputError(
+                        f"{path}, by line {at}: a quotation mark is out of place ({error})."
+                    ) from None
+                return
+    raise no_column(str(path), needed, [line.strip()[:200] for line in lines[:1]])
+
+
+def _workbook(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_path(path)
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}") from None
+    headers = {
+        name: number
+        for name, rows in sheets.items()
+        for number, row in reversed(list(enumerate(rows[:_TITLE_ROWS])))
+        if needed in map(column_name, row)
+    }
+    if len(headers) > 1:
+        raise InputError(
+            f"{path} has a {needed!r} column on several sheets ({', '.join(headers)}). Keep one."
+        )
+    for name, number in headers.items():
+        return _under_header(str(path), iter(sheets[name][number:]), number + 1)
+    raise no_column(str(path), needed, [cell for rows in sheets.values() for row in rows[:1] for cell in row])
+
+
+def _under_header(source: str, rows: Iterator[Sequence[Any]], header_row: int) -> Iterator[tuple[str, Any]]:
+    header = [column_name(cell) for cell in next(rows)]
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{source}, row {header_row}: two columns are named {twice[0]!r}.")
+    for number, cells in enumerate(rows, header_row + 1):
+        if any(str(cell).strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{source}, row {number}: {len(cells)} cells under a header of {len(header)}. "
+                "Put quotation marks around text that holds the separator."
+            )
+        if [column_name(cell) for cell in cells] != header:  # Joined files repeat it.
+            padded = [*cells, *[None] * len(header)]
+            yield f"row {number}", {name: cell for name, cell in zip(header, padded, strict=False) if name}
+
+
+def _hub(name: str, config: str | None, split: str) -> Iterator[tuple[str, Any]]:
+    import datasets
+
+    try:
+        return _numbered(datasets.load_dataset(name, config, split=split))
+    except Exception as error:  # The hub client's errors share no base class.
+        raise InputError(f"{name} is neither a file nor a dataset that the hub gives you: {error}") from None
+
+
+def no_column(source: str, needed: str, found: Iterable[object]) -> InputError:
+    return InputError(
+        f"{source} has no column {needed!r}. It has: {', '.join(map(str, found)) or 'nothing'}.\n"
+        "To use another, set ingest.columns.question=NAME (and likewise reference and topic)."
+    )

@@ -1,0 +1,1 @@
+"""One stage a file: tables in, tables out."""

@@ -1,0 +1,86 @@
+"""Responses joined with their sentences, labels and scores, as the later stages read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..schemas.tables import Row
+from ..store.run import Run
+
+
+@dataclass
+class Labelled:
+    row: Row
+    sentences: list[Row] = field(default_factory=list)
+    """Each with its annotation's columns, if it has one."""
+    claims: list[Row] = field(default_factory=list)
+    scored: Row | None = None
+
+    @property
+    def id(self) -> str:
+        return self.row["response_id"]
+
+    @property
+    def score(self) -> float:
+        assert self.scored is not None
+        return self.scored["score"]
+
+    @property
+    def ended(self) -> bool:
+        return self.row["finish_reason"] == "stop"
+
+    @property
+    def text(self) -> str:
+        """The response without the unfinished sentence at which it was cut off."""
+        return (
+            self.row["text"]
+            if self.ended or not self.sentences
+            else self.row["text"][: self.sentences[-1]["end"]]
+        )
+
+    @property
+    def answer(self) -> str:
+        """`text` without any thinking."""
+        return self.text[self.row["answer_start"] :]
+
+    @property
+    def spans(self) -> list[Row]:
+        return [{k: row[k] for k in ("start", "end", "label")} for row in self.sentences if "label" in row]
+
+    @property
+    def statements(self) -> list[Row]:
+        """What is counted: a sentence's claims where it has any, else the sentence."""
+        claims: dict[str, list[Row]] = {}
+        for claim in self.claims:
+            claims.setdefault(claim["sentence_id"], []).append(claim)
+        return [
+            part for row in self.sentences if "label" in row for part in claims.get(row["sentence_id"], [row])
+        ]
+
+
+def labelled_responses(run: Run, with_scores: bool = True) -> Iterator[tuple[Row, list[Labelled]]]:
+    tables = ("responses", "sentences", "annotations", "claims", *(["scores"] if with_scores else []))
+    for question, (rows, sentences, annotations, claims, *scores) in run.by_question(*tables):
+        responses = {row["response_id"]: Labelled(row) for row in rows}
+        verdicts = {row["sentence_id"]: row for row in annotations}
+        for row in sentences:
+            responses[row["response_id"]].sentences.append(row | verdicts.get(row["sentence_id"], {}))
+        for row in claims:
+            responses[row["response_id"]].claims.append(row)
+        for row in scores[0] if scores else []:
+            responses[row["response_id"]].scored = row
+        yield question, list(responses.values())
+
+
+def ranked_for_training(run: Run) -> Iterator[tuple[Row, list[Labelled]]]:
+    """The scored responses to each `train` question, best first."""
+    for question, responses in labelled_responses(run):
+        if question["split"] == "train":
+            scored = [response for response in responses if response.scored]
+            yield question, sorted(scored, key=lambda response: (-response.score, response.id))
+
+
+def no_preference(ranked: list[Labelled]) -> str | None:
+    """Why these responses cannot be ranked, if they cannot."""
+    if len(ranked) < 2:
+        return "fewer_than_two_responses"
+    return "scores_tie" if ranked[0].score == ranked[-1].score else None

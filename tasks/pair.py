@@ -1,0 +1,128 @@
+"""`scores` → `pairs`."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from ..annotators.comparison import PROMPT, Comparison, compare
+from ..annotators.scoring import tally
+from ..engines.base import Failure
+from ..engines.choose import open_engine
+from ..schemas.config import Config, Pair
+from ..schemas.errors import InputError
+from ..schemas.tables import Row
+from ..store.run import Run
+from ..training import soft_labels
+from .labelled import Labelled, no_preference, ranked_for_training
+from .outcome import Outcome, require_most
+from .sample import prompt_for
+
+VERSION = 1
+
+
+def settings(run: Run, config: Config) -> dict[str, Any]:
+    chosen = config.pair.model_dump(exclude={"judge"}) | {"system": config.sample.system}
+    if config.pair.soft_label == "judge":
+        with open_engine(config.judging(config.pair.judge), config.pair.judge) as engine:
+            return chosen | {"judge": engine.identity(), "prompt": PROMPT}
+    return chosen
+
+
+def pair(run: Run, config: Config) -> Outcome:
+    judged = _ask_judge(run, config) if config.pair.soft_label == "judge" else {}
+    questions = 0
+    with run.drops("pair") as drops, run.write("pairs") as pairs:
+        for question, ranked in ranked_for_training(run):
+            candidates, before = list(_candidates(ranked, config.pair)), pairs.count
+            if not candidates:
+                drops.add(question["question_id"], no_preference(ranked) or "margin_too_small")
+            for chosen, rejected in candidates:
+                p = judged.get((chosen.id, rejected.id))
+                p = _soft_label(question, chosen, rejected, config.pair) if p is None else p
+                if (
+                    not isinstance(p, Failure) and p < 0.5
+                ):  # Its negative weight would teach the hallucinations.
+                    p = Failure("soft_label_disagrees", f"preference {p:.3f}")
+                if isinstance(p, Failure):
+                    drops.add(
+                        question["question_id"], p.reason, f"{chosen.id} over {rejected.id}: {p.detail}"
+                    )
+                    continue
+                pairs.add(
+                    question_id=question["question_id"],
+                    prompt=prompt_for(question["question"], config),
+                    preference=p,
+                    kind="response",
+                    **_side("chosen", chosen),
+                    **_side("rejected", rejected),
+                )
+            questions += pairs.count > before
+    retry = any(isinstance(p, Failure) and p.passing for p in judged.values())
+    return Outcome(f"{pairs.count} pairs from {questions} questions", retry=retry)
+
+
+def _candidates(ranked: list[Labelled], settings: Pair) -> Iterator[tuple[Labelled, Labelled]]:
+    if len(ranked) < 2:
+        return
+    # Of those that tie for last, the one with most to unlearn: a refusal ties with an answer that is all false.
+    worst = min(ranked, key=lambda r: (r.score, -(r.scored or {})["hallucinated"]))
+    proposed = {
+        "best_worst": [(ranked[0], worst)],
+        "best_rest": [(ranked[0], other) for other in ranked],
+        "rest_worst": [(other, worst) for other in ranked],
+        "all": combinations(ranked, 2),
+    }
+    for chosen, rejected in proposed[settings.strategy]:
+        margin = round(chosen.score - rejected.score, 12)
+        if margin > 0 and margin >= settings.min_margin and chosen.text != rejected.text:
+            yield chosen, rejected
+
+
+def _soft_label(question: Row, chosen: Labelled, rejected: Labelled, settings: Pair) -> float:
+    method = (chosen.scored or {})["method"]
+    from_labels = method not in ("given", "reward_model")
+    if settings.soft_label == "hard":
+        return 1.0
+    if settings.soft_label == "votes":
+        if not (chosen.row["votes"] and rejected.row["votes"]):
+            raise InputError(
+                f"pair.soft_label=votes needs votes, and {question['question'][:80]!r} has none."
+            )
+        return soft_labels.vote_share(chosen.row["votes"], rejected.row["votes"], settings.label_noise)
+    if settings.soft_label == "calibrated" and from_labels:
+        sides = (
+            tally(method, side.statements, question["question"]).distribution() for side in (chosen, rejected)
+        )
+        return soft_labels.beats(*sides)
+    # Also the warm-up labels of `policy`, and those of scores that have no sentence probabilities behind them.
+    return soft_labels.bradley_terry(
+        chosen.score, rejected.score, settings.temperature or (0.2 if from_labels else 1)
+    )
+
+
+def _side(name: str, response: Labelled) -> Row:
+    return {
+        name: [{"role": "assistant", "content": response.text}],
+        f"{name}_id": response.id,
+        f"{name}_score": response.score,
+        f"{name}_spans": response.spans,
+        f"{name}_ended": response.ended,
+    }
+
+
+def _ask_judge(run: Run, config: Config) -> dict[tuple[str, str], float | Failure]:
+    documents = {row["document_id"]: row["text"] for row in run.rows("documents")}
+    asked = {
+        (chosen.id, rejected.id): Comparison(
+            question["question"], documents.get(question["document_id"], ""), chosen.answer, rejected.answer
+        )
+        for question, ranked in ranked_for_training(run)
+        for chosen, rejected in _candidates(ranked, config.pair)
+    }
+    with (
+        run.cache("compare") as cache,
+        open_engine(config.judging(config.pair.judge), config.pair.judge) as engine,
+    ):
+        preferences = compare(engine, list(asked.values()), cache)
+    require_most("pair", [p for p in preferences if isinstance(p, Failure)], len(asked))
+    return dict(zip(asked, preferences, strict=True))

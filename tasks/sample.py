@@ -1,0 +1,124 @@
+"""`questions` and `provided` → `responses`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from ..engines.base import Completion, Failure, Request
+from ..engines.choose import open_engine
+from ..engines.reuse import fill
+from ..schemas.config import Config
+from ..schemas.tables import Message, Row
+from ..store.keys import key, row_id, seed
+from ..store.run import Run
+from .outcome import Outcome, require_most
+
+VERSION = 1
+
+
+def settings(run: Run, config: Config) -> dict[str, Any]:
+    answered = {row["question_id"] for row in run.rows("provided", ["question_id"])}
+    if len(answered) == run.count("questions"):
+        return {}
+    with open_engine(config, config.sample) as engine:
+        chosen = config.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"})
+        return chosen | {"engine": engine.identity(), "seed": config.seed}
+
+
+def prompt_for(question: str, config: Config) -> list[Message]:
+    system = [{"role": "system", "content": config.sample.system}] if config.sample.system else []
+    return [*system, {"role": "user", "content": question}]
+
+
+def sample(run: Run, config: Config) -> Outcome:
+    identity = settings(run, config).get("engine")
+    with run.cache("sample") as cache:
+        wanted = 0
+        missing: dict[str, Request] = {}
+        for question, (provided,) in run.by_question("provided"):
+            for request_key, request in [] if provided else _requests(question, config, identity):
+                wanted += 1
+                if request_key not in cache:
+                    missing[request_key] = request
+        with open_engine(config, config.sample) as engine:
+            failures = fill(cache, missing, engine.generate, "sample", "responses")
+        require_most("sample", failures.values(), wanted)
+
+        counts = Counter(computed=len(missing) - len(failures))
+        with run.drops("sample") as drops, run.write("responses") as responses:
+            for question, (provided,) in run.by_question("provided"):
+                answers = [_as_provided(row) for row in provided]
+                failed: dict[str, Failure] = {}
+                for request_key, _ in [] if provided else _requests(question, config, identity):
+                    if failure := failures.get(request_key):
+                        failed[failure.reason] = failure
+                    else:
+                        answers.append(_as_sampled(Completion(*cache[request_key])))
+                for failure in failed.values():
+                    drops.add(question["question_id"], failure.reason, failure.detail)
+                for row in _merged(question["question_id"], answers):
+                    responses.add(**row)
+                    counts.update(answers=row["count"], tokens=row["tokens"] or 0)
+                    counts["ended"] += row["count"] * (row["finish_reason"] == "stop")
+    answers = max(counts["answers"], 1)
+    return Outcome(
+        f"{responses.count} responses ({counts['computed']} newly sampled, "
+        f"{1 - responses.count / answers:.0%} duplicates, {counts['ended'] / answers:.0%} ended)",
+        dict(counts),
+        retry=any(failure.passing for failure in failures.values()),
+    )
+
+
+def _requests(question: Row, config: Config, identity: Any) -> Iterator[tuple[str, Request]]:
+    chosen, messages = config.sample, prompt_for(question["question"], config)
+    shared = key(VERSION, identity, messages, chosen.max_tokens, chosen.temperature, chosen.top_p)
+    for index in range(chosen.n):
+        # Hashed, not counted up: neighbouring seeds would give neighbouring runs the same samples.
+        own_seed = seed(config.seed, question["question"], index) if chosen.temperature else 0
+        yield (
+            key(shared, own_seed),
+            Request(messages, chosen.max_tokens, chosen.temperature, chosen.top_p, own_seed),
+        )
+
+
+def _as_sampled(completion: Completion) -> Row:
+    return {
+        "text": completion.text,
+        "finish_reason": completion.finish_reason,
+        "answer_start": answer_start(completion.text, completion.in_thinking),
+        "tokens": completion.tokens,
+        "source": "policy",
+    }
+
+
+def _as_provided(row: Row) -> Row:
+    completion = Completion(row["text"], "stop", 0)
+    return _as_sampled(completion) | {
+        "tokens": None,
+        "source": "input",
+        "score": row["score"],
+        "votes": row["votes"],
+    }
+
+
+def answer_start(text: str, in_thinking: bool = False) -> int:
+    """Where the answer begins, after any thinking."""
+    if (end := text.find("</think>")) >= 0:
+        return end + len("</think>")
+    return len(text) if in_thinking or text.lstrip().startswith("<think>") else 0
+
+
+def _merged(question_id: str, answers: list[Row]) -> Iterator[Row]:
+    copies: dict[str, list[Row]] = {}
+    for answer in answers:
+        copies.setdefault(answer["text"], []).append(answer)
+    for text, same in copies.items():
+        scores = [copy["score"] for copy in same if copy.get("score") is not None]
+        yield same[0] | {
+            "response_id": row_id(question_id, text),
+            "question_id": question_id,
+            "count": len(same),
+            "given_score": fmean(scores) if scores else None,
+            "votes": [vote for copy in same for vote in copy.get("votes") or []] or None,
+        }

@@ -1,0 +1,40 @@
+"""`responses` → `sentences`."""
+
+from typing import Any
+
+from ..annotators.sentences import is_complete, split_sentences
+from ..schemas.config import Config
+from ..store.keys import row_id
+from ..store.run import Run
+from .outcome import Outcome
+
+VERSION = 1
+
+
+def settings(run: Run, config: Config) -> dict[str, Any]:
+    return {}
+
+
+def split(run: Run, config: Config) -> Outcome:
+    with run.drops("split") as drops, run.write("sentences") as sentences:
+        for response in run.rows("responses"):
+            response_id, text = response["response_id"], response["text"]
+            if response["given_score"] is not None and text.strip():
+                continue  # It needs no labels.
+            spans = split_sentences(text, response["answer_start"])
+            if spans and response["finish_reason"] != "stop":
+                start, end = spans[-1]
+                if "\n" not in text[end:] and not is_complete(text[start:end]):
+                    drops.add(row_id(response_id, *spans.pop()), "unfinished_sentence", text[start:end])
+            if not spans:
+                drops.add(response_id, "no_whole_sentence" if text.strip() else "empty_response")
+            for start, end in spans:
+                sentences.add(
+                    sentence_id=row_id(response_id, start, end),
+                    response_id=response_id,
+                    question_id=response["question_id"],
+                    start=start,
+                    end=end,
+                    text=text[start:end],
+                )
+    return Outcome(f"{sentences.count} sentences")

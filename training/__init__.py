@@ -1,0 +1,1 @@
+"""Packing, objectives and the trainer."""

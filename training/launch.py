@@ -1,0 +1,57 @@
+"""Train in this process, or in one process for each GPU."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from ..engines.loading import release_memory
+from ..schemas.config import Config
+from ..schemas.errors import FactloomError
+from .examples import Example
+from .trainer import Trainer
+
+
+def launch(config: Config, examples: list[Example], folder: Path) -> None:
+    """Leave the model and its log in `folder`."""
+    settings = config.train
+    processes = settings.processes or max(min(torch.cuda.device_count(), settings.batch_size), 1)
+    if processes == 1:
+        try:
+            _train(config, examples, folder)
+        finally:
+            release_memory()
+        return
+    job = folder / "job.pickle"
+    job.write_bytes(pickle.dumps((config, examples, folder)))
+    environment = dict(os.environ)
+    if not torch.cuda.is_available():
+        threads = max(torch.get_num_threads() // processes, 1)
+        environment |= {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": str(threads)}
+    # What `accelerate launch` runs, less the user's saved accelerate config, which could contradict ours.
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [sys.executable, "-P", *launcher, f"--nproc-per-node={processes}", "-m", __name__, str(job)]
+    try:
+        if subprocess.run(command, env=environment | {"PYTHONSAFEPATH": "1"}).returncode:
+            raise FactloomError("A training process failed; its error is above. The last checkpoint is kept.")
+    finally:
+        job.unlink()
+
+
+def _train(config: Config, examples: list[Example], folder: Path) -> None:
+    trainer = Trainer(config, examples, folder)
+    try:
+        trainer.train()
+    except torch.OutOfMemoryError:
+        raise FactloomError(
+            "Training ran out of GPU memory. Lower train.batch_tokens or rank.size, or set train.lora=true "
+            "and train.gradient_checkpointing=true."
+        ) from None
+    trainer.save()
+
+
+if __name__ == "__main__":
+    _train(*pickle.loads(Path(sys.argv[1]).read_bytes()))

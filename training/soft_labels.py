@@ -1,0 +1,25 @@
+"""Estimates of the probability that one response beats another."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+Distribution = tuple[np.ndarray, np.ndarray]
+
+
+def bradley_terry(chosen: float, rejected: float, temperature: float) -> float:
+    return (1 + math.tanh((chosen - rejected) / temperature / 2)) / 2
+
+
+def beats(chosen: Distribution, rejected: Distribution) -> float:
+    """The chance that a draw from the first is the higher; a tie counts half. Each is (values, chances)."""
+    wins = (1 + np.sign(chosen[0][:, None] - rejected[0][None, :])) / 2
+    return min(round(float(chosen[1] @ wins @ rejected[1]), 12), 1.0)
+
+
+def vote_share(chosen: Sequence[float], rejected: Sequence[float], noise: float) -> float:
+    """Each rating of one response against each rating of the other."""
+    first, second = ((np.array(votes), np.full(len(votes), 1 / len(votes))) for votes in (chosen, rejected))
+    share = beats(first, second)
+    return (1 - noise) * share + noise * (1 - share)

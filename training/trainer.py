@@ -1,0 +1,202 @@
+"""The training loop."""
+
+import math
+import random
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from ..engines.checkpoint import find_checkpoint
+from ..schemas.config import Config, Train
+from ..schemas.errors import FactloomError
+from ..schemas.tables import TABLES, Row
+from ..store.files import write_rows
+from ..store.progress import progress
+from . import resume
+from .examples import AS_CHOSEN, AS_REJECTED, END, Example
+from .loss import METRICS, StepLoss
+from .policy import Policy
+
+
+class Trainer:
+    """Every process holds all the examples and makes the same plan, then runs its own part of it."""
+
+    def __init__(self, config: Config, examples: list[Example], folder: Path) -> None:
+        self._config, self._examples, self._folder = config, examples, folder
+        settings = config.train
+        self._accelerator = Accelerator(log_with=list(settings.trackers), project_dir=folder)
+        torch.manual_seed(config.seed)
+        self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator)
+        self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)
+        self._batch_tokens = settings.batch_tokens or (
+            512 if self._accelerator.device.type == "cpu" else 4096
+        )
+        # KTO measures the policy's drift on responses to other prompts: here, each example's neighbour's.
+        self._mismatched = [
+            Example(example.prompt, examples[index - 1].responses) for index, example in enumerate(examples)
+        ]
+        self._reference: list[Tensor] = []
+        self._mismatched_reference: list[Tensor] = []
+        self.log: list[Row] = []
+
+    def train(self) -> None:
+        settings = self._config.train
+        self._accelerator.init_trackers(
+            "factloom", settings.model_dump(exclude={"trackers"}, exclude_none=True)
+        )
+        checkpoints = self._folder / "checkpoints"
+        if saved := resume.restore(checkpoints, self.policy.scorer, self._optimizer):
+            self.log, self._reference, self._mismatched_reference = (
+                saved[k] for k in ("log", "ref", "other")
+            )
+        saved_at, done = time.monotonic(), len(self.log)
+        steps = list(self._plan())
+        bar = None
+        for phase, epoch, step, total, indices in steps[done:]:
+            if step == 0:
+                self._start_phase(phase)
+            bar = bar or progress("train", len(steps) - done, "steps", self._accelerator.is_main_process)
+            self.log.append(
+                {"step": len(self.log) + 1, "epoch": epoch} | self._step(phase, indices, step, total)
+            )
+            self._accelerator.log({k: v for k, v in self.log[-1].items() if k != "objective"}, len(self.log))
+            bar.set_postfix(loss=f"{self.log[-1]['loss']:.3f}", refresh=False)
+            bar.update()
+            due = time.monotonic() - saved_at >= settings.checkpoint_minutes * 60
+            if self._total(torch.tensor(float(due))) and len(self.log) < len(steps):
+                state = {"log": self.log, "ref": self._reference, "other": self._mismatched_reference}
+                resume.save(checkpoints, self.policy.scorer, self._optimizer, state, self._accelerator)
+                saved_at = time.monotonic()
+        if bar is not None:
+            bar.close()
+
+    def save(self) -> None:
+        self._optimizer.state.clear()
+        self.policy.save(self._folder)
+        if self._accelerator.is_main_process:
+            with write_rows(self._folder / "training.parquet", TABLES["training"]) as rows:
+                for row in self.log:
+                    rows.add(**row)
+        self._accelerator.end_training()
+
+    def _plan(self) -> Iterator[tuple[Train, int, int, int, list[int]]]:
+        """Each step's settings, epoch, number in its phase, that phase's steps, and its examples."""
+        settings, count = self._config.train, len(self._examples)
+        first = settings.model_copy(
+            update={
+                "objective": "sft",
+                "mask": settings.masked,
+                "sft_weight": 0,
+                "epochs": settings.sft_epochs,
+            }
+        )
+        shuffler, per_epoch = random.Random(self._config.seed), math.ceil(count / settings.batch_size)
+        for phase in (first, settings):
+            for epoch in range(phase.epochs):
+                order = shuffler.sample(range(count), count)
+                for step in range(per_epoch):
+                    indices = order[step * settings.batch_size : (step + 1) * settings.batch_size]
+                    yield phase, epoch + 1, epoch * per_epoch + step, phase.epochs * per_epoch, indices
+
+    def _start_phase(self, settings: Train) -> None:
+        """The policy as it stands is the phase's reference, so no second model is ever held."""
+        self._optimizer.state.clear()
+        everything = range(len(self._examples))
+        self._reference = self._measure(self._examples, everything, show=True)
+        if settings.loss == "kto":
+            self._mismatched_reference = self._measure(self._mismatched, everything, show=True)
+
+    def _step(self, settings: Train, indices: list[int], step: int, total: int) -> Row:
+        started, accelerator = time.monotonic(), self._accelerator
+        loss_of = StepLoss(
+            settings,
+            [self._examples[index] for index in indices],
+            whole_lists=self._config.train.table == "lists",
+            own_preference=self._config.pair.soft_label == "policy"
+            and step >= settings.policy_warmup * total,
+            kl=self._kl(indices) if settings.loss == "kto" else 0.0,
+        )
+        metrics = torch.zeros(len(METRICS), device=accelerator.device)
+        passes = self._passes(self._examples, indices)
+        for number, (batch, is_real) in enumerate(passes, 1):
+            with self.policy.accumulating(last=number == len(passes)):
+                losses = []
+                for index, sums in zip(batch, self._forward(self._examples, batch), strict=True):
+                    loss, shares = loss_of(
+                        self._examples[index], sums, self._reference[index].to(sums.device)
+                    )
+                    losses.append(loss)
+                    metrics += shares * is_real
+                # Gradients are averaged over the processes, and these losses are shares of a sum.
+                (torch.stack(losses).sum() * is_real * accelerator.num_processes).backward()
+        norm: Any = torch.nn.utils.clip_grad_norm_(self.policy.parameters, settings.max_grad_norm)
+        norm = float(norm.full_tensor() if self.policy.sharded else norm)
+        if not math.isfinite(norm):
+            raise FactloomError(f"Training diverged at step {len(self.log) + 1}. Lower train.learning_rate.")
+        rate = self.policy.learning_rate * _schedule(settings, step, total)
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return dict(zip(METRICS, self._total(metrics).tolist(), strict=True)) | {
+            "objective": settings.objective,
+            "learning_rate": rate,
+            "gradient_norm": norm,
+            "tokens": sum(self._examples[index].size for index in indices),
+            "seconds": time.monotonic() - started,
+        }
+
+    def _kl(self, indices: list[int]) -> float:
+        sums = self._measure(self._mismatched, indices)
+        drift = torch.cat([now - self._mismatched_reference[i] for i, now in zip(indices, sums, strict=True)])
+        return max(float(drift[:, [AS_CHOSEN, AS_REJECTED, END]].sum(dim=1).mean()), 0.0)
+
+    @torch.no_grad()
+    def _measure(self, examples: list[Example], indices: Sequence[int], show: bool = False) -> list[Tensor]:
+        """The sums of these examples under the policy as it stands, known to every process."""
+        sums = {index: torch.zeros(len(examples[index].responses), 3) for index in indices}
+        passes = self._passes(examples, indices)
+        with progress("reference", len(passes), "batches", show and self._accelerator.is_main_process) as bar:
+            for batch, is_real in passes:
+                for index, values in zip(batch, self._forward(examples, batch), strict=True):
+                    sums[index] += values.cpu() * is_real
+                bar.update()
+        return list(self._total(torch.cat(list(sums.values()))).cpu().split([len(s) for s in sums.values()]))
+
+    def _forward(self, examples: list[Example], batch: list[int]) -> Sequence[Tensor]:
+        chosen = [examples[index] for index in batch]
+        return self.policy(chosen).split([len(example.responses) for example in chosen])
+
+    def _passes(self, examples: list[Example], indices: Sequence[int]) -> list[tuple[list[int], bool]]:
+        """This process's forward passes. All must make as many, so some are repeats that count for nothing."""
+        by_size = sorted(indices, key=lambda index: -examples[index].size)
+        processes = self._accelerator.num_processes
+        plans: list[list[list[int]]] = [[] for _ in range(processes)]
+        for rank, plan in enumerate(plans):
+            room = 0
+            for index in by_size[rank::processes]:
+                if examples[index].size > room:
+                    plan.append([])
+                    room = self._batch_tokens
+                plan[-1].append(index)
+                room -= examples[index].size
+        own = plans[self._accelerator.process_index]
+        return [(batch, True) for batch in own] + [(by_size[-1:], False)] * (max(map(len, plans)) - len(own))
+
+    def _total(self, values: Tensor) -> Tensor:
+        total: Any = self._accelerator.reduce(values.to(self._accelerator.device), "sum")
+        return total
+
+
+def _schedule(settings: Train, step: int, total: int) -> float:
+    rising = int(settings.warmup * total)
+    if step < rising:
+        return (step + 1) / (rising + 1)
+    done = (step - rising) / (total - rising)
+    return {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "constant": 1}[
+        settings.schedule
+    ]
