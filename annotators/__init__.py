@@ -1,1 +1,5 @@
-"""Sentence to verdict, and evidence retrieval."""
+"""From a sentence and its reference to a verdict."""
+
+from .base import Annotator, Sentence, Verdict
+
+__all__ = ["Annotator", "Sentence", "Verdict"]

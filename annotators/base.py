@@ -2,11 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from inspect import getfile
+from pathlib import Path
+from typing import Any, Self, get_args
 
+from ..engines.base import Failure
 from ..schemas.config import Config
+from ..schemas.errors import FactloomError
 from ..schemas.tables import Label
+from ..store.keys import file_digest
+
+_WORST_FIRST = ("contradicted", "unverifiable", "failed", "supported", "no_fact")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,46 @@ class Verdict:
     passing: bool = False
     """The cause of a failure may pass, so the next run tries again."""
     claims: list[tuple[str, "Verdict"]] = field(default_factory=list)
+    contradicts: bool = False
+    """If a stricter threshold takes this sentence for a hallucination, it is `contradicted`."""
+
+    def __post_init__(self) -> None:
+        p = self.p_hallucination
+        if self.label not in get_args(Label) or not (p is None or 0 <= p <= 1):
+            raise FactloomError(
+                f"A verdict needs a label among {', '.join(get_args(Label))}, and a probability from 0 to 1 "
+                f"or None; got {self.label!r} and {p!r}."
+            )
+        object.__setattr__(self, "p_hallucination", None if p is None else float(p))
+
+    @classmethod
+    def from_probability(cls, p: float, contradicts: bool, evidence: list[str]) -> "Verdict":
+        return cls("supported", p, evidence, contradicts=bool(contradicts)).judged_at(0.5)
+
+    @classmethod
+    def from_claims(cls, claims: list[tuple[str, "Verdict"]]) -> "Verdict":
+        """A sentence is as good as its worst claim, and is not supported while one is unjudged."""
+        verdicts = [verdict for _, verdict in claims]
+        worst = min(verdicts, key=lambda v: (_WORST_FIRST.index(v.label), -(v.p_hallucination or 0)))
+        evidence = list(dict.fromkeys(passage for verdict in verdicts for passage in verdict.evidence))
+        known = [v.p_hallucination for v in verdicts if v.p_hallucination is not None]
+        return replace(
+            worst,
+            p_hallucination=None if worst.label == "failed" else max(known, default=None),
+            evidence=evidence,
+            claims=claims,
+            passing=any(verdict.passing for verdict in verdicts),
+        )
+
+    @classmethod
+    def from_failure(cls, failure: Failure) -> "Verdict":
+        return cls("failed", note=f"{failure.reason}: {failure.detail}", passing=failure.passing)
+
+    def judged_at(self, threshold: float) -> "Verdict":
+        if self.p_hallucination is None or self.label in ("no_fact", "failed"):
+            return self
+        wrong = "contradicted" if self.contradicts or self.label == "contradicted" else "unverifiable"
+        return replace(self, label=wrong if self.p_hallucination >= threshold else "supported")
 
     def columns(self) -> dict[str, Any]:
         return {"label": self.label, "p_hallucination": self.p_hallucination, "evidence": self.evidence}
@@ -43,9 +90,14 @@ class Annotator(ABC):
     def __init__(self, config: Config) -> None:
         self.config, self.settings = config, config.annotate
 
-    @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """All that determines a verdict, besides the sentence."""
+        """All that determines a verdict, besides the sentence. By default, the code and its options."""
+        code = file_digest(Path(getfile(type(self))))
+        return {"class": type(self).__qualname__, "code": code, "options": self.settings.options}
+
+    def languages(self) -> list[str] | None:
+        """Those that it can judge, or None for any."""
+        return self.settings.languages
 
     @abstractmethod
     def annotate(self, sentences: Sequence[Sentence]) -> Verdicts:

@@ -1,40 +1,81 @@
 """Judge each distinct sentence once, and keep its verdict."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..schemas.config import Annotate, Config
+from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from ..store.cache import Cache
 from ..store.keys import key
 from ..store.progress import progress
-from .base import Sentence, Verdict
+from .base import Annotator, Sentence, Verdict, Verdicts
+from .calibration import adjusted, load_calibration
 from .choose import open_annotator
+from .language import unreadable
 
 
-def verdict_key(annotator: str, document_id: str, sentence: Sentence) -> str:
-    return key(annotator, document_id, sentence.question, sentence.topic, sentence.subject, sentence.text)
+class Judging:
+    """The configured annotator, with its calibration and threshold."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        with open_annotator(config) as annotator:
+            self.annotator_key, self.languages = key(annotator.identity()), annotator.languages()
+        self.calibration = load_calibration(config.annotate, self.annotator_key)
+        self._key = key(self.annotator_key, self.languages)
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "annotator": self._key,
+            "calibration": self.calibration and self.calibration.model_dump(),
+            "threshold": self._config.annotate.threshold,
+        }
+
+    def key(self, document_id: str, sentence: Sentence) -> str:
+        return key(self._key, document_id, sentence.question, sentence.topic, sentence.subject, sentence.text)
+
+    def fill(self, cache: Cache, sentences: Mapping[str, Sentence]) -> dict[str, Verdict]:
+        """Put verdicts in the cache, except the failures worth another try, which are returned."""
+        keys = sorted(sentences, key=lambda k: sentences[k].reference)
+        passing: dict[str, Verdict] = {}
+        if keys:
+            with progress("annotate", len(keys), "sentences") as bar:
+                for index, verdict in self._verdicts([sentences[k] for k in keys]):
+                    if verdict.passing:
+                        passing[keys[index]] = verdict
+                    else:
+                        cache[keys[index]] = asdict(verdict)
+                    bar.update()
+        return passing
+
+    def read(self, stored: dict[str, Any]) -> Verdict:
+        return self.adjust(_restored(stored))
+
+    def adjust(self, verdict: Verdict) -> Verdict:
+        return adjusted(verdict, self.calibration, self._config.annotate.threshold)
+
+    def _verdicts(self, sentences: Sequence[Sentence]) -> Verdicts:
+        with open_annotator(self._config) as annotator:
+            yield from judge_all(annotator, sentences)
 
 
-def judge_missing(config: Config, sentences: dict[str, Sentence], cache: Cache) -> dict[str, Verdict]:
-    """Put verdicts in the cache, except the failures worth another try, which are returned."""
-    if not sentences:
-        return {}
-    keys = sorted(sentences, key=lambda k: sentences[k].reference)
-    unanswered = dict(enumerate(keys))
-    passing: dict[str, Verdict] = {}
-    with open_annotator(config) as annotator, progress("annotate", len(keys), "sentences") as bar:
-        for index, verdict in annotator.annotate([sentences[k] for k in keys]):
-            if verdict.passing:
-                passing[unanswered.pop(index)] = verdict
-            else:
-                cache[unanswered.pop(index)] = asdict(verdict)
-            bar.update()
-    if unanswered:
-        raise FactloomError(f"{config.annotate.annotator} gave no verdict on {len(unanswered)} sentences.")
-    return passing
+def judge_all(annotator: Annotator, sentences: Sequence[Sentence]) -> Iterator[tuple[int, Verdict]]:
+    """Exactly one verdict for each sentence. One in a language that the annotator cannot read is `failed`."""
+    readable, languages = [], annotator.languages()
+    for index, sentence in enumerate(sentences):
+        if note := unreadable(sentence, languages):
+            yield index, Verdict("failed", note=note)
+        else:
+            readable.append(index)
+    waiting, name = dict(enumerate(readable)), type(annotator).__name__
+    for place, verdict in annotator.annotate([sentences[index] for index in readable]) if readable else ():
+        if place not in waiting:
+            raise FactloomError(f"{name} gave a verdict for the index {place!r}, which needed none.")
+        yield waiting.pop(place), verdict
+    if waiting:
+        raise FactloomError(f"{name} gave no verdict on {len(waiting)} sentences.")
 
 
-def read_verdict(stored: dict[str, Any], settings: Annotate) -> Verdict:
-    claims = [(text, read_verdict(claim, settings)) for text, claim in stored["claims"]]
-    return Verdict(**stored | {"claims": claims})
+def _restored(stored: dict[str, Any]) -> Verdict:
+    return Verdict(**stored | {"claims": [(text, _restored(claim)) for text, claim in stored["claims"]]})

@@ -1,15 +1,15 @@
 """Step three: a trained checker reads the evidence and the claim."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
 
-from ..engines.batching import by_length
 from ..engines.checkpoint import Checkpoint
-from ..engines.loading import for_inference
+from ..engines.loading import classifier_dtype, for_inference
 from ..schemas.errors import InputError
 
 _SUPPORT_LABELS = ("entailment", "entail", "entails", "supported", "supports", "consistent")
@@ -17,6 +17,7 @@ _CONTRADICTION_LABELS = ("contradiction", "contradicts", "refutes")
 # MiniCheck-Flan-T5 answers with these tokens at its first decoder step.
 _T5_NO, _T5_YES = 3, 209
 _LEAST_EVIDENCE_TOKENS = 48
+_PADDING_STEP = 8
 
 
 class Checker:
@@ -50,26 +51,35 @@ class Checker:
             self.tokenizer.model_max_length, positions if positions % 64 == 0 else positions - 2
         )
         auto_class = AutoModelForSeq2SeqLM if self._generative else AutoModelForSequenceClassification
-        self._model: Any = for_inference(checkpoint.load(auto_class, dtype=torch.float32))
-        self._batch_tokens = 1024 if self._model.device.type == "cpu" else 16384
+        self._model: Any = for_inference(checkpoint.load(auto_class, dtype=classifier_dtype()))
+        self._batch_tokens = 2048 if self._model.device.type == "cpu" else 16384
 
     def fits(self, claim: str) -> bool:
         return len(self._tokens(claim)) <= self.window - _LEAST_EVIDENCE_TOKENS
 
     @torch.inference_mode()
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """For each (evidence, claim), the probabilities of support and of contradiction (NaN if not a class)."""
+        """For each (evidence, claim), the probabilities of support and of contradiction, if that is a class."""
         encoded = [self._encode(evidence, claim) for evidence, claim in pairs]
         results = np.full((len(pairs), 2), np.nan)
-        for batch in by_length(
-            {i: len(inputs["input_ids"]) for i, inputs in enumerate(encoded)}, self._batch_tokens
-        ):
-            inputs = self.tokenizer.pad([encoded[index] for index in batch], return_tensors="pt")
+        for batch in self._batches([len(inputs["input_ids"]) for inputs in encoded]):
+            inputs = self.tokenizer.pad(
+                [encoded[index] for index in batch], pad_to_multiple_of=_PADDING_STEP, return_tensors="pt"
+            )
             probabilities = self._logits(inputs.to(self._model.device)).float().softmax(dim=-1).cpu().numpy()
             results[batch, 0] = probabilities[:, self._support]
             if self._contradiction is not None:
                 results[batch, 1] = probabilities[:, self._contradiction]
         return results
+
+    def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
+        """A row's padding depends on its own length alone, so that its neighbours do not change its rounding."""
+        alike = defaultdict(list)
+        for index, length in enumerate(lengths):
+            alike[length + -length % _PADDING_STEP].append(index)
+        for length, indices in alike.items():
+            rows = max(self._batch_tokens // length, 1)
+            yield from (indices[start : start + rows] for start in range(0, len(indices), rows))
 
     def _tokens(self, text: str) -> list[tuple[int, int]]:
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)

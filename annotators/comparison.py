@@ -1,6 +1,5 @@
 """Ask a language model which of two responses is better."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,8 @@ from ..engines.reuse import fill
 from ..schemas.tables import Message
 from ..store.cache import Cache
 from ..store.keys import key
+from .calibration import sigmoid
+from .reference import indexed
 
 LABELS = ("1", "2")
 PROMPT = """{reference}Question: {question}
@@ -35,8 +36,6 @@ class Comparison(NamedTuple):
     def messages(self) -> list[Message]:
         reference = self.reference
         if len(reference) > _REFERENCE_CHARACTERS:
-            from .reference import indexed
-
             about = " ".join([self.question, *sorted([self.first, self.second])])
             reference = indexed(reference).excerpt(about, _REFERENCE_CHARACTERS)
         shown = self._replace(reference=f"Reference:\n{reference}\n\n" if reference else "")
@@ -64,4 +63,4 @@ def compare(engine: Engine, comparisons: Sequence[Comparison], cache: Cache) -> 
 
 
 def _first_wins(first: float, second: float) -> float:
-    return (1 + math.tanh((first - second) / 2)) / 2
+    return sigmoid(first - second)

@@ -1,7 +1,7 @@
 """Step two: the few passages of a reference that bear on a claim."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,25 @@ from .reference import Reference
 from .words import terms
 
 # Only BM25's best passages are embedded, so the cost of a claim does not grow with its reference.
-_CANDIDATES = 8
+_CANDIDATES = 5
 _PASSAGES = 3
 _LEAST_GAIN = 0.5
+
+
+class Evidence(NamedTuple):
+    reference: Reference
+    numbers: list[int]
+    """Of its passages, in the order of the document."""
+    similarity: float
+    """The cosine between the claim and the closest of them."""
+
+    @property
+    def quoted(self) -> list[str]:
+        return [self.reference.passages[number] for number in self.numbers]
+
+    @property
+    def readable(self) -> list[str]:
+        return [self.reference.readable[number] for number in self.numbers]
 
 
 class Embedder:
@@ -29,9 +45,8 @@ class Embedder:
 
 
 def find_evidence(
-    claims: Sequence[str], references: Sequence[Reference], vectors: np.ndarray, embed: Embedder
-) -> list[list[int]]:
-    """For each claim, the numbers of its evidence passages, the best first."""
+    claims: Sequence[str], references: Sequence[Reference], vectors: Sequence[np.ndarray], embed: Embedder
+) -> list[Evidence]:
     claim_terms = [terms(claim) for claim in claims]
     candidates = [ref.search(found, _CANDIDATES) for ref, found in zip(references, claim_terms, strict=True)]
     unseen = list(
@@ -54,7 +69,7 @@ def find_evidence(
     ]
 
 
-def _cover(wanted: set[str], reference: Reference, similarity: dict[int, float]) -> list[int]:
+def _cover(wanted: set[str], reference: Reference, similarity: dict[int, float]) -> Evidence:
     """The closest passage, then those from anywhere that add most of the claim's remaining words."""
 
     def gain(number: int) -> float:
@@ -69,4 +84,4 @@ def _cover(wanted: set[str], reference: Reference, similarity: dict[int, float])
         if gain(best) < _LEAST_GAIN:
             break
         chosen.append(best)
-    return chosen
+    return Evidence(reference, sorted(chosen), max(similarity.get(number, 0) for number in chosen))

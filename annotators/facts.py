@@ -7,6 +7,7 @@ from importlib.resources import files
 import numpy as np
 
 from .base import Sentence
+from .clauses import VERB
 from .refusals import declines
 from .standalone import plain
 from .words import names, stem, terms, word_set
@@ -23,6 +24,9 @@ _GENERIC = frozenset(
             summary sure talk tell thank thing topic truly unique various way well wonderful world
         """),
     )
+)
+_SOURCE_TALK = frozenset(
+    terms("passage based described discussed follow found given necessary provides steps")
 )
 _HEADING = re.compile(r"#{1,6} .*|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?")
 _ABOUT_SOURCES = re.compile(
@@ -47,11 +51,20 @@ def plainly_no_fact(sentence: Sentence) -> bool:
         return True
     if _HEADING.fullmatch(sentence.text) and not text.endswith("."):
         return True
-    if _ABOUT_SOURCES.search(text) and "passage" in text.lower():
+    if "passag" in (found := terms(text)):
+        rest = {term for term in found if len(term) > 1} - _GENERIC - _SOURCE_TALK
+        if rest <= set(terms(sentence.question)) or _ABOUT_SOURCES.search(text) and ", although" not in text:
+            return True
+    if text.endswith(":") and len(found) <= 4 and not re.search(rf"\d| {VERB}", text):
         return True
     # An apology or a colon must not be a way to slip a name or a date past the checker.
-    aside = text.endswith((":", "：")) or declines(text) or bool(_ABOUT_SOURCES.search(text))
-    return aside and not particulars(sentence)
+    aside = (
+        text.endswith((":", "："))
+        or declines(text)
+        or _ABOUT_SOURCES.search(text)
+        and ", although" not in text
+    )
+    return bool(aside) and not particulars(sentence)
 
 
 class FillerModel:
@@ -64,8 +77,8 @@ class FillerModel:
         self._model = LogisticRegression(C=10, class_weight="balanced")
         self._model.fit(embed([text for _, text in lines]), [label == "no_fact" for label, _ in lines])
 
-    def is_filler(self, embeddings: np.ndarray) -> np.ndarray:
-        return self._model.predict_proba(embeddings)[:, 1] > 0.6
+    def is_filler(self, embeddings: Sequence[np.ndarray]) -> np.ndarray:
+        return self._model.predict_proba(np.stack(embeddings))[:, 1] > 0.6
 
 
 def examples() -> str:

@@ -1,49 +1,86 @@
-"""What `grounded` measures about a claim, and how that becomes a probability."""
+"""What `grounded` measures about a claim, and how that becomes a verdict."""
 
-import json
 import math
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
 
-from .base import Sentence
+from ..store.files import read_json
+from .base import Sentence, Verdict
+from .calibration import logit, sigmoid
+from .evidence import Evidence
+from .facts import particulars
 from .numbers import quantities, values
-from .reference import Reference
-from .words import names, terms
+from .swaps import has_swap
+from .words import terms
 
-Features = dict[str, float]
+WEIGHTS = Path(__file__).parent / "data" / "weights.json"
+# NLI models also call a claim contradicted when the evidence is merely about something else.
+_RELATED = 0.6
 
 
-def word_features(claim: str, sentence: Sentence, reference: Reference, evidence: list[int]) -> Features:
-    given = set(terms(f"{sentence.question} {sentence.subject}"))
+class Measured(NamedTuple):
+    features: dict[str, float]
+    """The inputs of the fitted model."""
+    objection: str | None
+    """A reason why no amount of word overlap makes the claim supported."""
+    contradicts: bool
+    evidence: list[str]
+
+    def verdict(self) -> Verdict:
+        fitted = weights()
+        p = sigmoid(fitted["bias"] + sum(fitted[name] * value for name, value in self.features.items()))
+        # Such claims are too rare in labelled data to be learnt from it, but training would find them.
+        p = max(p, 0.55 + p / 4) if self.objection else p
+        verdict = Verdict("supported", p, self.evidence, self.objection, contradicts=self.contradicts)
+        return verdict.judged_at(0.5)
+
+
+def measure(claim: str, sentence: Sentence, evidence: Evidence, support: float, against: float) -> Measured:
+    """`support` and `against` are the checker's probabilities; `against` is NaN if it has two classes."""
+    reference, passages = evidence.reference, evidence.readable
     ordered = terms(claim)
-    stated = {term for term in ordered if not term[0].isdigit()} - given
-    found = set().union(*(reference.passage_terms[number] for number in evidence))
-    shown = values(" ".join(reference.readable[number] for number in evidence))
+    stated = {t for t in ordered if not t[0].isdigit()} - set(
+        terms(f"{sentence.question} {sentence.subject}")
+    )
+    found = set().union(*(reference.passage_terms[number] for number in evidence.numbers))
     pairs = list(zip(ordered, ordered[1:], strict=False))
-    return {
-        "share_missing": len(stated - found) / max(len(stated), 1),
-        "words_missing": math.log1p(len(stated - reference.terms)),
-        "names_missing": math.log1p(len(names(claim) - given - found)),
-        "numbers_missing": math.log1p(sum(not quantity.holds(shown) for quantity in quantities(claim))),
-        "pairs_missing": sum(pair not in reference.term_pairs for pair in pairs) / max(len(pairs), 1),
+    shown = values(" ".join(passages))
+    unmatched = [quantity for quantity in quantities(claim) if not quantity.holds(shown)]
+    share_missing = len(stated - found) / max(len(stated), 1)
+    pairs_missing = sum(pair not in reference.term_pairs for pair in pairs) / max(len(pairs), 1)
+    if math.isnan(against):  # Refusing a claim whose words are all there comes close to contradicting it.
+        against = (1 - support) * max(1 - 2 * share_missing, 0.02)
+    swapped = any(has_swap(claim, passage) for passage in passages)
+    known = reference.values | values(sentence.subject)
+    objections = {
+        "two names or numbers have changed places": swapped,
+        "a number is not in the reference": any(not quantity.holds(known) for quantity in unmatched),
+        "the checker finds a conflict": against > 0.5,
+        "the reference does not put these words together": support < 0.5 and pairs_missing >= 0.75,
+        "it names nothing, and the checker finds no support": support < 0.05 and not particulars(sentence),
     }
-
-
-def checker_features(support: float, contradiction: float) -> Features:
-    return {"support": _logit(support), "contradiction": _logit(contradiction)}
-
-
-def p_hallucination(features: Features) -> float:
-    fitted = weights()
-    total = fitted["bias"] + sum(fitted[name] * value for name, value in features.items())
-    return 1 / (1 + math.exp(-total))
+    other_number = bool(unmatched and shown) and share_missing < 0.2 and support < 0.5
+    return Measured(
+        {
+            "share_missing": share_missing,
+            "pairs_missing": pairs_missing,
+            "numbers_missing": math.log1p(len(unmatched)),
+            "similarity": evidence.similarity,
+            "support": logit(support),
+            "contradiction": logit(against),
+        },
+        next((reason for reason, holds in objections.items() if holds), None),
+        bool(
+            swapped
+            or other_number
+            or against > 0.5
+            and (evidence.similarity > _RELATED or share_missing < 0.3)
+        ),
+        evidence.quoted,
+    )
 
 
 @cache
 def weights() -> dict[str, float]:
-    return json.loads((files("factloom.annotators") / "data" / "weights.json").read_bytes())
-
-
-def _logit(probability: float) -> float:
-    bounded = min(max(probability, 3e-4), 1 - 3e-4)
-    return math.log(bounded / (1 - bounded))
+    return read_json(WEIGHTS)

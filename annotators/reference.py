@@ -1,11 +1,11 @@
 """A reference document, indexed once for all the claims that are checked against it."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
-import bm25s
 import numpy as np
 
 from .numbers import values
@@ -21,6 +21,9 @@ class Reference:
     """`passages` are verbatim, for quoting; `readable` are the same with pronouns resolved, for models."""
 
     def __init__(self, text: str, topic: str = "", question: str = "") -> None:
+        import bm25s
+
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets DEBUG for itself.
         self.passages = list(dict.fromkeys(_passages(text))) or [text]
         subject = subject_of(topic, question, self.passages[0])
         self.readable = [resolve(plain(passage), subject) for passage in self.passages]

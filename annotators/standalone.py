@@ -8,12 +8,14 @@ from .words import terms
 _MARKUP = re.compile(r"\*\*|__|`|\[\d+(?:, ?\d+)*\]")
 _SOURCE = r"(?:the )?(?:given |provided |above )?(?:passages?|documents?|text|context|information|sources?)"
 _NUMBERED = r"(?: \d(?:(?:,? and |, ?| & )(?:passage )?\d)*)?(?: provided| given)?"
+_SAYS = r"(?:state|say|mention|suggest|note|explain|indicate|emphasi[sz]e|report)s?"
 # How an answer cites its sources is no part of what it claims.
 _ATTRIBUTION = re.compile(
     rf"\s*[(\[](?:see |from |source: |as \w+ in )?{_SOURCE}{_NUMBERED}[)\]]"
     rf"|,? ?\b(?:based on|according to|as (?:\w+ed|per)(?: in| by)?) {_SOURCE}{_NUMBERED}"
     rf"(?: in {_SOURCE}{_NUMBERED})?(?:,|(?=[.:]))"
-    rf"|^{_SOURCE}{_NUMBERED} (?:also )?(?:state|say|mention|suggest|note|explain|indicate)s? that"
+    rf"|(?:^|(?<=[:,] )){_SOURCE}{_NUMBERED} (?:also )?{_SAYS} that "
+    rf"|\bas {_SOURCE}{_NUMBERED} {_SAYS}, "
     r"|^passage \d+:",
     re.IGNORECASE,
 )

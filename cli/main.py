@@ -21,6 +21,7 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as sample.n=8.")
 ]
@@ -62,6 +63,32 @@ def _stage_command(name: str) -> Callable[..., None]:
 
 for _stage in STAGES.values():
     app.command(_stage.name, help=_stage.purpose)(_stage_command(_stage.name))
+
+
+@app.command()
+def audit(
+    source: Annotated[str, typer.Argument(metavar="LABELLED", help="Responses with hallucinated_spans.")],
+    config: ConfigFile = None,
+    settings: Settings = None,
+    fit: Annotated[Path | None, typer.Option(metavar="FILE", help="Fit a calibration and save it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure an annotator against people's labels."""
+    from .auditing import run_audit
+
+    run_audit(source, config, settings or [], fit, as_json)
+
+
+@app.command()
+def export(
+    folder: RunFolder,
+    name: Annotated[str, typer.Option("--format", help="trl, kto, llama-factory, mask-dpo or hub.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Write a run's pairs for another trainer, or for the Hugging Face hub."""
+    from .running import export_run
+
+    export_run(folder, name, out)
 
 
 @app.command()

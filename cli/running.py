@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ..flows import execute
 from ..flows.embedded import run_pipeline, run_stage
+from ..flows.prepare import config_for
+from ..tasks.export import export
 from ..store import models
 from ..store.files import read_json
 from ..store.run import Run
@@ -54,6 +56,13 @@ def run_demo(out: Path, settings: list[str]) -> None:
     ):
         console.print(safe(command, "bold"), safe(f"  # {purpose}", "dim"), soft_wrap=True)
     console.print('Each line of questions.jsonl is {"topic": "…", "question": "…", "reference": "…"}.')
+
+
+def export_run(folder: Path, name: str, out: Path) -> None:
+    run = Run(folder)
+    run.record()
+    for file in export(run, config_for(run), name.lower().replace("_", "-"), out):
+        console.print(safe(f"Wrote {file}"), soft_wrap=True)
 
 
 def prune_models(folder: Path) -> None:

@@ -49,6 +49,13 @@ class Engine(ABC):
         """All that determines results, and nothing else. Loads no weights."""
 
     @abstractmethod
+    def context(self) -> int:
+        """The most tokens in a prompt and its answer."""
+
+    @abstractmethod
+    def count_tokens(self, text: str) -> int: ...
+
+    @abstractmethod
     def generate(self, requests: Sequence[Request]) -> Generated: ...
 
     @abstractmethod

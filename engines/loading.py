@@ -6,17 +6,30 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers.utils import logging
 
 from .checkpoint import Checkpoint
+
+# No bars as weights load and save. Downloads keep theirs.
+logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
 
 
 def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def inference_dtype() -> torch.dtype:
+def inference_dtype(asked: str = "auto") -> torch.dtype:
+    if asked != "auto":
+        return torch.float32 if asked == "float32" else torch.bfloat16
     fast_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if fast_bf16 else torch.float32
+
+
+def classifier_dtype() -> torch.dtype:
+    """bfloat16 on CPUs that have it as well: in one pass, unlike in sampling, rounding does not build up."""
+    cpu = torch.cpu.get_capabilities()
+    fast_cpu = best_device().type == "cpu" and (cpu.get("avx512_bf16") or cpu.get("amx_bf16"))
+    return torch.bfloat16 if fast_cpu else inference_dtype()
 
 
 def load_language_model(checkpoint: Checkpoint, trust_remote_code: bool, dtype: torch.dtype) -> Any:
@@ -38,7 +51,7 @@ def for_inference(model: Any) -> Any:
     on_x86 = model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
     if on_x86 and torch.backends.mkldnn.is_available():
         for layer in model.modules():
-            if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32:
+            if type(layer) is torch.nn.Linear and layer.weight.dtype in (torch.float32, classifier_dtype()):
                 _prepack(layer)
     return model
 

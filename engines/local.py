@@ -32,8 +32,10 @@ class LocalEngine(Engine):
         return {"model": self.checkpoint.identity, "template": self.model.template_arguments}
 
     def context(self) -> int:
-        """The most tokens in a prompt and its answer."""
         return self.chat.context
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.chat.encode(text))
 
     def generate(self, requests: Sequence[Request]) -> Generated:
         prompts, thinking, too_long = self._encode([request.messages for request in requests])

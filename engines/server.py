@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 # The server is taken to be down after this many rows in a row have used up their retries.
 _FAILURES_IN_A_ROW = 50
 _TOP_LOGPROBS = 20
+_ASSUMED_CONTEXT = 8192
 
 
 class ServerEngine(Engine):
@@ -31,8 +32,12 @@ class ServerEngine(Engine):
             "template": self.model.template_arguments,
         }
 
-    def context(self) -> int | None:
-        return self._served.get("max_model_len")
+    def context(self) -> int:
+        return self._served.get("max_model_len") or _ASSUMED_CONTEXT
+
+    def count_tokens(self, text: str) -> int:
+        """An estimate on the high side, for English and Chinese: there is no tokenizer to ask."""
+        return len(text.encode()) // 3
 
     def generate(self, requests: Sequence[Request]) -> Generated:
         return self._each(requests, self._complete)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class TransformersEngine(LocalEngine):
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"engine": "transformers"}
+        return super().identity() | {"engine": "transformers", "dtype": self.settings.dtype}
 
     def close(self) -> None:
         if self.__dict__.pop("language_model", None) is not None:
@@ -26,7 +26,8 @@ class TransformersEngine(LocalEngine):
         from .language_model import LanguageModel
         from .loading import for_inference, inference_dtype, load_language_model
 
-        model = load_language_model(self.checkpoint, self.model.trust_remote_code, inference_dtype())
+        dtype = inference_dtype(self.settings.dtype)
+        model = load_language_model(self.checkpoint, self.model.trust_remote_code, dtype)
         return LanguageModel(for_inference(model), self.chat.stop_tokens, self.settings.batch_size)
 
     def _generate(self, prompts: Prompts, requests: dict[int, Request]) -> Iterator[tuple[int, list[int]]]:

@@ -51,6 +51,7 @@ class VllmEngine(LocalEngine):
         self._cleanup.callback(_restore_environment, dict(os.environ))
         os.environ.update(_ENVIRONMENT | dict(os.environ))
         from vllm import LLM  # pyright: ignore[reportMissingImports]
+        from vllm.platforms import current_platform  # pyright: ignore[reportMissingImports]
 
         weights = self.checkpoint.base or self.checkpoint
         arguments: dict[str, Any] = {
@@ -59,6 +60,8 @@ class VllmEngine(LocalEngine):
             "generation_config": "vllm",  # Sample as the config says, not as the model's authors prefer.
             "use_tqdm_on_load": False,
         }
+        if current_platform.is_cpu():  # Compiling takes minutes there, and few CPUs have fast bfloat16.
+            arguments |= {"dtype": "float32", "enforce_eager": True}
         if self.checkpoint.base:
             rank = read_json(f"{self.checkpoint.name}/adapter_config.json")["r"]
             arguments |= {"enable_lora": True, "max_lora_rank": max(8, 1 << (rank - 1).bit_length())}

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..annotators.choose import open_annotator
+from ..annotators.base import Sentence
+from ..annotators.cached import Judging
+from ..annotators.language import unreadable
 from ..engines.checkpoint import find_checkpoint
 from ..engines.choose import open_engine
 from ..schemas.config import Config
@@ -41,8 +43,14 @@ def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
     if "sample" in names and not all(question.answers for question in questions):
         with open_engine(config, config.sample) as engine:
             engine.identity()
-    if "annotate" in names and any(question.reference and not question.scored for question in questions):
-        open_annotator(config).identity()
+    references = [question.reference for question in questions if question.reference and not question.scored]
+    if "annotate" in names and references:
+        languages = Judging(config).languages
+        notes = [
+            unreadable(Sentence("", text), languages) for text in references[:: len(references) // 200 + 1]
+        ]
+        if notes.count(None) * 2 < len(notes):
+            raise InputError(f"In most rows of {source}, {next(filter(None, notes))}")
     if "score" in names and config.score.reward_model:
         find_checkpoint(config.score.reward_model)
     if "pair" in names and config.pair.soft_label == "judge":

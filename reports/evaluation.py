@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intervals import interval, topic_weights
+from .intervals import interval, number, topic_weights
 
 # By topic: the sums that the metrics are ratios of.
 Totals = Mapping[str, Counter[str]]
@@ -50,9 +50,9 @@ def compare(before: Totals, after: Totals) -> dict[str, Any]:
             )
             sides.append(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))
         change = sides[1] - sides[0]
-        result["before"][name], result["after"][name] = _number(sides[0][0]), _number(sides[1][0])
+        result["before"][name], result["after"][name] = number(sides[0][0]), number(sides[1][0])
         bounds = interval(change[1:]) if len(topics) >= _LEAST_TOPICS else None
-        result["change"][name] = {"value": _number(change[0]), "interval": bounds}
+        result["change"][name] = {"value": number(change[0]), "interval": bounds}
     return result | {"findings": findings(result)}
 
 
@@ -107,7 +107,3 @@ def show(name: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return "–"
     return f"{value:{sign}.1%}" if METRICS[name].is_share else f"{value:{sign}.2f}"
-
-
-def _number(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None

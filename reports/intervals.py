@@ -14,3 +14,8 @@ def interval(values: np.ndarray) -> list[float] | None:
     """The middle 95% of the resamples in which the figure exists."""
     values = values[np.isfinite(values)]
     return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else None
+
+
+def number(value: float) -> float | None:
+    """JSON has no NaN."""
+    return float(value) if np.isfinite(value) else None

@@ -1,5 +1,6 @@
 """Every setting of a run, with its default and its meaning."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -48,6 +49,8 @@ class Engine(Section):
     """Arguments of `vllm.LLM`, such as `tensor_parallel_size`."""
     batch_size: int = Field(128, ge=1)
     """Sequences at a time on transformers."""
+    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
+    """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU, where batching then changes no text."""
     base_url: str | None = None
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     served_model: str | None = None
@@ -112,6 +115,12 @@ class Ingest(Section):
     test_share: float = Field(0.2, ge=0, le=1)
     """Share of the topics held out, half as `validation` and half as `test`."""
     columns: Columns = Columns()
+    corpus: NameOrPath | None = None
+    """Where rows without a reference find one: a table, a folder of text files, or FActScore's SQLite file."""
+    lookup: Literal["auto", "topic", "search"] = "auto"
+    """`topic` matches titles, `search` searches for the question. `auto` searches if a row has no topic."""
+    search_results: int = Field(3, ge=1)
+    """Documents that a search joins into one reference."""
     hub_config: str | None = None
     """The configuration of a hub dataset."""
     hub_split: str = "train"
@@ -131,15 +140,56 @@ class Sample(Engine):
     """A system prompt, for sampling and training alike."""
 
 
+class Split(Section):
+    clauses: bool = False
+    """Cut sentences into clauses, so that one wrong date does not cost a sentence's true half."""
+
+
+VERIFIERS = ("grounded", "judge", "anah", "anah-v2")
+ANAH_V2 = "opencompass/anah-v2"
+
+
 class Annotate(Section):
-    annotator: Literal["grounded"] = "grounded"
-    """What judges each sentence."""
+    annotator: str = "grounded"
+    """`grounded`, `judge`, `anah`, `anah-v2`, `atomic`, or your own as `module:Class`."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """A sentence is hallucinated from this probability up. Unset: the calibration's, or else 0.5."""
+    calibration: NameOrPath | None = None
+    """A file that `factloom audit --fit` wrote."""
+    languages: list[str] | None = Field(None, min_length=1)
+    """The languages that the models can judge, such as `["en", "de"]`. Unset: English; `anah`: and Chinese."""
     checker: NameOrPath = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    """The NLI model of `grounded`."""
+    """The NLI or MiniCheck model of `grounded`."""
     embedder: NameOrPath = "sentence-transformers/all-MiniLM-L6-v2"
-    """The sentence-transformers model that ranks evidence."""
-    threshold: float = Field(0.5, gt=0, lt=1)
-    """A sentence is hallucinated from this probability up."""
+    """The sentence-transformers model with which `grounded` ranks evidence."""
+    prompts: NameOrPath | None = None
+    """A TOML file whose entries replace our prompts."""
+    votes: int = Field(1, ge=1)
+    """For `anah`: conversations for each sentence. With several they are sampled, and the majority wins."""
+    reference_tokens: int | None = Field(None, ge=32)
+    """A longer reference is narrowed by retrieval. Unset: what fits the language model's context."""
+    claims: Literal["auto", "splitter", "llm"] = "auto"
+    """What makes the claims of `atomic`. `auto` is `llm` if `annotate.llm.model` is set."""
+    verifier: str = "grounded"
+    """The annotator that checks those claims."""
+    options: dict[str, Any] = {}
+    """Settings for your own annotator."""
+    llm: Judge = Judge()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for setting, known in (("annotator", (*VERIFIERS, "atomic")), ("verifier", VERIFIERS)):
+            name = getattr(self, setting)
+            if name not in known and not re.fullmatch(r"[\w.]+[:.]\w+", name):
+                raise ValueError(f"{setting} is one of {', '.join(known)}, or module:Class; got {name!r}")
+        if "anah-v2" in (self.annotator, self.verifier) and not (
+            self.llm.trust_remote_code or self.llm.base_url
+        ):
+            raise ValueError(
+                f"{ANAH_V2} comes with Python code of its own. To let that run, set "
+                "annotate.llm.trust_remote_code=true; or serve the model and set annotate.llm.base_url"
+            )
+        return self
 
 
 class Score(Section):
@@ -298,6 +348,7 @@ class Config(Model):
     """Seeds sampling and training. The split of topics does not depend on it."""
     ingest: Ingest = Ingest()
     sample: Sample = Sample()
+    split: Split = Split()
     annotate: Annotate = Annotate()
     score: Score = Score()
     pair: Pair = Pair()
@@ -322,5 +373,6 @@ class Config(Model):
 
     def judging(self, judge: Judge) -> Model:
         """The model that a judge's settings name, or else the one being trained."""
-        named = judge if judge.model else self
-        return Model(**named.model_dump(include=set(Model.model_fields)))
+        fields = set(Model.model_fields)
+        own = judge.model_dump(include=fields, exclude_defaults=True)
+        return Model(**own if judge.model else self.model_dump(include=fields) | own)

@@ -26,7 +26,7 @@ def load_config(
     remembered: Mapping[str, Any] | None = None, file: Path | None = None, settings: Sequence[str] = ()
 ) -> Config:
     """A file replaces what a run remembered; settings go on top of either."""
-    values = _read_toml(file) if file else deepcopy(dict(remembered or {}))
+    values = read_toml(file) if file else deepcopy(dict(remembered or {}))
     for setting in settings:
         _apply(values, setting)
     try:
@@ -35,11 +35,11 @@ def load_config(
         raise InputError("\n".join(_explain(problem) for problem in error.errors())) from None
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"Cannot read the config file {file}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:

@@ -36,7 +36,13 @@ TABLES: dict[str, pa.Schema] = {
         votes=pa.list_(_FLOAT),
     ),
     "sentences": _schema(
-        sentence_id=_TEXT, response_id=_TEXT, question_id=_TEXT, start=_INT, end=_INT, text=_TEXT
+        sentence_id=_TEXT,
+        response_id=_TEXT,
+        question_id=_TEXT,
+        start=_INT,
+        end=_INT,
+        text=_TEXT,
+        statement=_TEXT,
     ),
     "annotations": _schema(sentence_id=_TEXT, response_id=_TEXT, question_id=_TEXT, **_VERDICT, note=_TEXT),
     "claims": _schema(

@@ -1,6 +1,7 @@
 """Hashes of content: row ids, reuse keys and seeds."""
 
 import json
+import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,11 @@ def row_id(*parts: Any) -> str:
 def seed(*parts: Any) -> int:
     """31 bits, which every engine and server accepts."""
     return int(key(*parts)[:8], 16) >> 1
+
+
+def spelling(topic: str) -> str:
+    """The form in which two topics count as one."""
+    return " ".join(unicodedata.normalize("NFKC", topic).casefold().replace("_", " ").split())
 
 
 def file_digest(path: Path) -> str:

@@ -5,7 +5,7 @@ import sys
 from tqdm import tqdm
 
 
-def progress(name: str, total: int, unit: str, shown: bool = True) -> tqdm:
+def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqdm:
     # A log file gets a line now and then; results arrive in bursts, so the rate is the overall mean.
     interval = 0.3 if sys.stderr.isatty() else 20
     return tqdm(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from ..annotators.choose import open_annotator
+from ..annotators.cached import Judging
 from ..annotators.scoring import tally
 from ..engines.checkpoint import find_checkpoint
 from ..engines.choose import engine_name, open_engine
@@ -35,8 +35,8 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
             "engine": engine.identity(),
             "sample": before.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"}),
             "seed": config.seed,
-            "annotator": open_annotator(config).identity(),
-            "threshold": config.annotate.threshold,
+            "annotator": Judging(config).identity(),
+            "split": config.split.model_dump(),
         }
 
 

@@ -1,6 +1,5 @@
 """The input file → `questions`, `documents`, and `provided` (the responses that came with it)."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,10 +10,12 @@ from uuid import uuid4
 
 from pydantic import ValidationError
 
+from ..annotators.words import FUNCTION_WORDS, words
 from ..schemas.config import Config, Ingest
 from ..schemas.errors import InputError
 from ..schemas.inputs import InputRow
-from ..store.keys import file_digest, key, row_id
+from ..store.corpus import Corpus, signature
+from ..store.keys import file_digest, key, row_id, spelling
 from ..store.run import Run
 from ..store.sources import column_name, is_hub_dataset, no_column, read_source
 from .outcome import Outcome
@@ -44,6 +45,7 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
     return {
         "input": _source_digest(run.record()["input"]),
         "ingest": config.ingest.model_dump(),
+        "corpus": config.ingest.corpus and signature(config.ingest.corpus),
         "needs_reference": config.score.method != "reward_model",
     }
 
@@ -83,15 +85,15 @@ def ingest(run: Run, config: Config) -> Outcome:
 
 def split_of(topic: str, test_share: float) -> str:
     """A hash of the topic alone, so that it never changes sides as the input grows."""
-    spelling = " ".join(unicodedata.normalize("NFKC", topic).casefold().replace("_", " ").split())
-    position = int(key("split", spelling), 16) / 2**128
+    position = int(key("split", spelling(topic)), 16) / 2**128
     return "test" if position < test_share / 2 else "validation" if position < test_share else "train"
 
 
 def read_input(source: str, config: Config) -> Input:
     """Checked before a run starts and again by this stage, so the last reading is remembered."""
     needs_reference = config.score.method != "reward_model"
-    return _read(source, _source_digest(source), config.ingest, needs_reference)
+    digest = key(_source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
+    return _read(source, digest, config.ingest, needs_reference)
 
 
 def read_rows(source: str, settings: Ingest) -> Iterator[tuple[str, InputRow, dict[str, Any]]]:
@@ -122,9 +124,12 @@ def _read(source: str, _digest: str, settings: Ingest, needs_reference: bool) ->
     found = Input()
     places: dict[str, str] = {}
     columns: dict[str, None] = {}
+    corpus = Corpus(settings.corpus) if settings.corpus else None
     for place, row, cells in read_rows(source, settings):
         columns |= dict.fromkeys(cells)
         question = Question(row.topic.strip(), row.question.strip(), row.reference.strip())
+        if corpus and not question.reference:
+            question.reference = _look_up(corpus, question, settings)
         question_id = row_id(question.topic, question.text, question.reference)
         if not question.text:
             found.dropped.append((place, "no_question", f"{place} of {Path(source).name}"))
@@ -140,18 +145,26 @@ def _read(source: str, _digest: str, settings: Ingest, needs_reference: bool) ->
             )
         if needs_reference and not question.reference and not question.scored:
             del found.questions[question_id]
-            found.dropped.append(
-                (question_id, "no_reference", f"{places[question_id]}: {question.text[:80]}")
-            )
+            reason = "not_in_corpus" if corpus else "no_reference"
+            found.dropped.append((question_id, reason, f"{places[question_id]}: {question.text[:80]}"))
     unusable = [dropped for dropped in found.dropped if dropped[1] != "duplicate_row"]
     if len(unusable) > len(found.questions):
         raise InputError(
             f"{source}: {len(unusable)} rows cannot be used and only {len(found.questions)} can. The first has "
             f"{unusable[0][1].replace('_', ' ')} ({unusable[0][2]}).\nA row needs a question, and a reference "
-            f"or responses with scores. The columns are: {', '.join(columns)}. "
+            f"(or a topic in ingest.corpus), or responses with scores. The columns are: {', '.join(columns)}. "
             "To use others, set ingest.columns.reference=NAME and so on."
         )
     return found
+
+
+def _look_up(corpus: Corpus, question: Question, settings: Ingest) -> str:
+    if settings.lookup == "topic" or settings.lookup == "auto" and question.topic:
+        return corpus.by_topic(question.topic)
+    query = [
+        word for word in words(f"{question.topic} {question.text}") if word.lower() not in FUNCTION_WORDS
+    ]
+    return "\n\n".join(corpus.search(query, settings.search_results))
 
 
 def _source_digest(source: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..annotators.sentences import is_complete, split_sentences
+from ..annotators.units import units
 from ..schemas.config import Config
 from ..store.keys import row_id
 from ..store.run import Run
@@ -12,7 +13,7 @@ VERSION = 1
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
-    return {}
+    return config.split.model_dump()
 
 
 def split(run: Run, config: Config) -> Outcome:
@@ -28,7 +29,7 @@ def split(run: Run, config: Config) -> Outcome:
                     drops.add(row_id(response_id, *spans.pop()), "unfinished_sentence", text[start:end])
             if not spans:
                 drops.add(response_id, "no_whole_sentence" if text.strip() else "empty_response")
-            for start, end in spans:
+            for start, end, statement in units(text, spans, config.split.clauses):
                 sentences.add(
                     sentence_id=row_id(response_id, start, end),
                     response_id=response_id,
@@ -36,5 +37,6 @@ def split(run: Run, config: Config) -> Outcome:
                     start=start,
                     end=end,
                     text=text[start:end],
+                    statement=statement,
                 )
-    return Outcome(f"{sentences.count} sentences")
+    return Outcome(f"{sentences.count} {'clauses' if config.split.clauses else 'sentences'}")

@@ -33,8 +33,7 @@ class Policy:
         # From 2e-5, which trains a 135M model, to the Mask-DPO paper's 5e-7 at 8B.
         rate = min(2e-5 * (135e6 / size) ** 0.9, 1e-4) * (10 if lora else 1)
         self.learning_rate = settings.learning_rate or rate
-        named = {"bf16": torch.bfloat16, "float32": torch.float32}
-        self._dtype = named.get(settings.precision) or inference_dtype()
+        self._dtype = inference_dtype(settings.precision)
 
         # In bf16 an update smaller than 1/256 of a weight would be lost, so only frozen weights are held so.
         stored = self._dtype if lora and not self.sharded else torch.float32

@@ -29,7 +29,7 @@ class Trainer:
     def __init__(self, config: Config, examples: list[Example], folder: Path) -> None:
         self._config, self._examples, self._folder = config, examples, folder
         settings = config.train
-        self._accelerator = Accelerator(log_with=list(settings.trackers), project_dir=folder)
+        self._accelerator = Accelerator(log_with=list(settings.trackers) or None, project_dir=folder)
         torch.manual_seed(config.seed)
         self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator)
         self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)

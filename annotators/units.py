@@ -1,0 +1,24 @@
+"""The spans of a response that get a label each, and what an annotator is shown of them."""
+
+from collections.abc import Iterator, Sequence
+
+from .base import Sentence
+from .clauses import split_clauses
+from .sentences import Span
+from .standalone import plain, subject_of
+
+
+def units(text: str, sentences: Sequence[Span], clauses: bool) -> Iterator[tuple[int, int, str | None]]:
+    """Offsets, and for a clause the statement that it makes."""
+    for start, end in sentences:
+        parts = split_clauses(text[start:end]) if clauses else []
+        if len(parts) > 1:
+            yield from ((start + part.start, start + part.end, part.statement) for part in parts)
+        else:
+            yield start, end, None
+
+
+def sentences_of(texts: Sequence[str], reference: str, question: str, topic: str) -> list[Sentence]:
+    """`texts` are those of one response, in order."""
+    subject = subject_of(topic, question, plain(texts[0])) if texts else ""
+    return [Sentence(text, reference, question, topic, subject) for text in texts]

@@ -1,0 +1,46 @@
+"""The `audit` command."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..reports.agreement import TITLES
+from ..schemas.settings import load_config
+from ..tasks.audit import audit
+from .output import COLOURS, console, safe, table
+
+
+def run_audit(source: str, file: Path | None, settings: list[str], fit: Path | None, as_json: bool) -> None:
+    result = audit(source, load_config(None, file, settings), fit)
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    console.print(
+        f"{result['annotator']} on {result['sentences']} sentences from {result['topics']} topics, of which "
+        f"people marked {result['hallucinated']}. {result['sentences_per_second']:.1f} sentences a second."
+    )
+    if result["failed"]:
+        console.print(
+            f"It gave no verdict on {result['failed']}; the figures leave those out.", style="yellow"
+        )
+    sides = {"Value (95% interval)": result} | (
+        {"Calibrated, on unseen topics": result["calibrated"]} if fit else {}
+    )
+    rows = ([title, *(_figure(side, name) for side in sides.values())] for name, title in TITLES.items())
+    console.print("", table(["", *sides], rows))
+    if result["mistakes"]:
+        console.print("\nIts worst mistakes", style="bold")
+    for mistake in result["mistakes"]:
+        verdict = safe(mistake["label"], COLOURS[mistake["label"]])
+        console.print(f"\n{mistake['row']}: {mistake['people']} for people, but judged", verdict)
+        console.print(safe(f"  {mistake['sentence']}"))
+        for passage in mistake["evidence"]:
+            console.print(safe(f"  > {passage}", "dim"))
+    if fit:
+        console.print(safe(f"\nTo use the calibration: --set annotate.calibration={fit}"), soft_wrap=True)
+
+
+def _figure(result: dict[str, Any], name: str) -> str:
+    if result[name] is None:
+        return "–"
+    return "{:.3f} ({:.3f} to {:.3f})".format(result[name], *result["intervals"][name])

@@ -1,0 +1,93 @@
+"""How well an annotator's verdicts agree with people's labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..annotators.base import Sentence, Verdict
+from ..annotators.calibration import probability
+from ..schemas.tables import HALLUCINATED
+from .intervals import interval, number, topic_weights
+
+TITLES = {
+    "auroc": "AUROC",
+    "balanced_accuracy": "Balanced accuracy",
+    "calibration_error": "Calibration error",
+    "pair_agreement": "Pair order agreement",
+}
+_BINS, _RESAMPLES = 10, 500
+
+
+class Case(NamedTuple):
+    sentence: Sentence
+    hallucinated: bool
+    topic: str
+    question: str
+    response: str
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def agreement(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    """Each figure, and under `intervals` its 95% interval. Failed sentences count as neither right nor wrong."""
+    judged = [(case, v) for case, v in zip(cases, verdicts, strict=True) if v.label != "failed"]
+    names, topic = np.unique([case.topic for case, _ in judged], return_inverse=True)
+    truth = np.array([case.hallucinated for case, _ in judged])
+    p = np.array([probability(verdict) for _, verdict in judged])
+    flagged = np.array([verdict.label in HALLUCINATED for _, verdict in judged])
+    level, bins = np.unique(p, return_inverse=True)[1], np.minimum(p * _BINS, _BINS - 1).astype(int)
+    by_topic = _pair_agreements(judged)
+    agreeing, pairs = (np.array([total(by_topic[name]) for name in names]) for total in (sum, len))
+
+    def figures(drawn: np.ndarray) -> list[float]:
+        weight = drawn[topic]
+        bad, good = weight * truth, weight * ~truth
+        bad_at, good_at = np.bincount(level, bad), np.bincount(level, good)
+        return [
+            bad_at @ (good_at.cumsum() - good_at / 2) / (bad.sum() * good.sum()),
+            (bad @ flagged / bad.sum() + good @ ~flagged / good.sum()) / 2,
+            np.abs(np.bincount(bins, weight * (p - truth))).sum() / weight.sum(),
+            drawn @ agreeing / (drawn @ pairs),
+        ]
+
+    resampled = np.array([figures(drawn) for drawn in topic_weights(len(names), _RESAMPLES).astype(float)])
+    return {
+        **dict(zip(TITLES, map(number, figures(np.ones(len(names)))), strict=True)),
+        "pairs": int(pairs.sum()),
+        "intervals": dict(zip(TITLES, map(interval, resampled.T), strict=True)),
+    }
+
+
+def worst_mistakes(cases: Sequence[Case], verdicts: Sequence[Verdict], each: int = 3) -> list[dict[str, Any]]:
+    """The surest misses, then the surest false alarms."""
+    wrong = [
+        {
+            "row": case.response,
+            "sentence": case.sentence.text,
+            "people": "hallucinated" if case.hallucinated else "good",
+            **verdict.columns(),
+            "error": abs(probability(verdict) - case.hallucinated),
+        }
+        for case, verdict in zip(cases, verdicts, strict=True)
+        if verdict.label != "failed" and (verdict.label in HALLUCINATED) != case.hallucinated
+    ]
+    wrong.sort(key=lambda mistake: -mistake["error"])
+    return [m for side in ("hallucinated", "good") for m in [m for m in wrong if m["people"] == side][:each]]
+
+
+def _pair_agreements(judged: Sequence[tuple[Case, Verdict]]) -> dict[str, list[float]]:
+    """By topic, for two responses whose hallucinated shares differ: 1 for the same order, a half for a tie."""
+    questions: dict[tuple[str, str], dict[str, list[tuple[bool, bool]]]] = defaultdict(dict)
+    for case, verdict in judged:
+        labels = (case.hallucinated, verdict.label in HALLUCINATED)
+        questions[case.topic, case.question].setdefault(case.response, []).append(labels)
+    found = defaultdict(list)
+    for (topic, _), responses in questions.items():
+        shares = [[fmean(side) for side in zip(*labels, strict=True)] for labels in responses.values()]
+        for (people, ours), (other_people, other_ours) in combinations(shares, 2):
+            if people != other_people:
+                found[topic].append((1 + np.sign((people - other_people) * (ours - other_ours))) / 2)
+    return found
