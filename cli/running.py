@@ -7,10 +7,10 @@ from pathlib import Path
 from ..flows import execute
 from ..flows.embedded import run_pipeline, run_stage
 from ..flows.prepare import config_for
-from ..tasks.export import export
 from ..store import models
 from ..store.files import read_json
 from ..store.run import Run
+from ..tasks.export import export
 from .output import console, print_evaluation, print_pair, print_stage, safe
 
 _DEMO = Path(__file__).parent / "data"

@@ -1,0 +1,129 @@
+import json
+import math
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import answered, run_rows, table
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from factloom.schemas.config import OBJECTIVES
+from factloom.schemas.errors import FactloomError
+from factloom.training.trainer import Trainer
+
+
+@pytest.fixture
+def trained(tmp_path_factory, tiny):
+    def train(*settings, folder=None):
+        folder = folder or tmp_path_factory.mktemp("train")
+        base = (
+            f"model={tiny['llama']}",
+            "train.learning_rate=1e-3",
+            "train.batch_size=3",
+            "pair.strategy=all",
+        )
+        run_rows(folder, answered(4), *base, *settings, until="train")
+        return folder / "run"
+
+    return train
+
+
+def assert_same_training(first, second):
+    losses = [[row["loss"] for row in table(run, "training")] for run in (first, second)]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+    weights = [load_file(run / "model" / "model.safetensors") for run in (first, second)]
+    # Adam turns rounding in a gradient near zero into a whole step, so single weights may differ.
+    assert max((weights[0][name] - weights[1][name]).abs().mean() for name in weights[0]) < 1e-5
+
+
+def test_the_loss_starts_at_log_2_and_falls_and_the_model_is_a_standard_one(trained):
+    run = trained()
+    log = table(run, "training")
+    assert log[0]["loss"] == pytest.approx(math.log(2), abs=1e-5)
+    assert log[-1]["loss"] < 0.6
+    assert log[-1]["chosen_log_ratio"] > 0 > log[-1]["rejected_log_ratio"]
+    assert log[-1]["ranking_accuracy"] == log[-1]["ndcg"] == pytest.approx(1)
+    inputs = AutoTokenizer.from_pretrained(run / "model")("Hi", return_tensors="pt")
+    assert (
+        AutoModelForCausalLM.from_pretrained(run / "model").generate(**inputs, max_new_tokens=2).shape[1] == 3
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *([f"train.objective={name}"] for name in OBJECTIVES[1:]),
+        ["train.objective=gdpo", "train.mask=true", "pair.soft_label=calibrated"],
+        ["train.objective=gdpo", "pair.soft_label=policy", "train.policy_warmup=0.5"],
+        ["train.objective=lambdarank", "train.mask=true"],
+        ["train.sft_epochs=1", "train.sft_weight=0.2"],
+        [
+            "train.precision=bf16",
+            "train.lora=true",
+            "train.gradient_checkpointing=true",
+            "train.learning_rate=1e-2",
+        ],
+    ],
+    ids=" ".join,
+)
+def test_every_objective_lowers_its_loss(trained, settings):
+    log = table(trained("pair.strategy=best_rest", "train.batch_size=4", *settings), "training")
+    assert log[-1]["reward_gap"] > 0
+    assert log[-1]["loss"] < log[-2]["loss"] or "pair.soft_label=policy" in settings
+
+
+def test_accumulation_and_checkpointing_change_nothing(trained):
+    assert_same_training(trained(), trained("train.batch_tokens=1", "train.gradient_checkpointing=true"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fsdp", ["false", "true"])
+def test_two_processes_equal_one(trained, fsdp):
+    assert_same_training(
+        trained(), trained("train.processes=2", f"train.fsdp={fsdp}", "train.checkpoint_minutes=0")
+    )
+
+
+@pytest.mark.parametrize("lora", ["false", "true"])
+def test_a_stopped_training_resumes_from_its_checkpoint(trained, tmp_path, monkeypatch, lora):
+    settings = (f"train.lora={lora}", "train.checkpoint_minutes=0")
+    unbroken, step, steps = trained(*settings), Trainer._step, []
+
+    def stopping(self, *arguments):
+        steps.append(len(self.log))
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Trainer, "_step", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        trained(*settings, folder=tmp_path)
+    assert_same_training(unbroken, trained(*settings, folder=tmp_path))
+    assert steps == [0, 1, 2, 2, 3]
+
+
+def test_earlier_models_stay_until_they_are_pruned(trained, tmp_path, cli):
+    run = trained(folder=tmp_path)
+    first = (run / "model").resolve()
+    cli("train", run, "--set", "train.objective=dpo")
+    assert (run / "model").resolve() != first
+    assert "trained before" in cli("train", run, "--set", "train.objective=mask_dpo")
+    assert "Deleted 1" in cli("prune", run)
+    assert [folder / "model" for folder in (run / "models").iterdir()] == [first]
+
+
+def test_metrics_reach_a_tracker(trained, monkeypatch):
+    from accelerate import Accelerator
+
+    logged = []
+    monkeypatch.setattr(
+        Accelerator, "log", lambda self, values, step: logged.append(json.loads(json.dumps(values)))
+    )
+    log = table(trained(), "training")
+    assert [entry["reward_gap"] for entry in logged] == [row["reward_gap"] for row in log]
+
+
+def test_divergence_is_a_plain_error(trained, monkeypatch):
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.tensor(math.nan))
+    with pytest.raises(FactloomError, match="diverged at step 1"):
+        trained()
