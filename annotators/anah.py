@@ -106,9 +106,7 @@ class AnahV2(Anah):
 
     def __init__(self, config: Config) -> None:
         llm = config.annotate.llm.model_copy(update={"model": config.annotate.llm.model or ANAH_V2})
-        super().__init__(
-            config.model_copy(update={"annotate": config.annotate.model_copy(update={"llm": llm})})
-        )
+        super().__init__(config.changed("annotate", llm=llm))
         if not self.settings.prompts:  # It was trained on whole conversations.
             self.prompts = {language: turns | {"history": True} for language, turns in self.prompts.items()}
 

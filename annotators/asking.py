@@ -6,7 +6,7 @@ from typing import Any
 
 from ..engines.base import Engine
 from ..engines.choose import open_engine
-from ..schemas import config
+from ..schemas.config import Config
 from .base import Annotator, Sentence
 from .prompts import load_prompts
 from .reference import indexed
@@ -22,7 +22,7 @@ class Asking(Annotator):
     section: str
     """Its part of the prompts file."""
 
-    def __init__(self, config: config.Config) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.prompts = load_prompts(self.section, self.settings.prompts)
         self._reference_tokens = lru_cache(maxsize=64)(lambda text: self.engine.count_tokens(text))

@@ -37,7 +37,7 @@ class Judging:
 
     def fill(self, cache: Cache, sentences: Mapping[str, Sentence]) -> dict[str, Verdict]:
         """Put verdicts in the cache, except the failures worth another try, which are returned."""
-        keys = sorted(sentences, key=lambda k: sentences[k].reference)
+        keys = sorted((k for k in sentences if k not in cache), key=lambda k: sentences[k].reference)
         passing: dict[str, Verdict] = {}
         if keys:
             with progress("annotate", len(keys), "sentences") as bar:

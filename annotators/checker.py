@@ -1,10 +1,10 @@
 """Step three: a trained checker reads the evidence and the claim."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
 
@@ -58,19 +58,20 @@ class Checker:
         return len(self._tokens(claim)) <= self.window - _LEAST_EVIDENCE_TOKENS
 
     @torch.inference_mode()
-    def __call__(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """For each (evidence, claim), the probabilities of support and of contradiction, if that is a class."""
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[int, float, float]]:
+        """Each (evidence, claim)'s index, and its probabilities of support and of contradiction (or NaN)."""
         encoded = [self._encode(evidence, claim) for evidence, claim in pairs]
-        results = np.full((len(pairs), 2), np.nan)
         for batch in self._batches([len(inputs["input_ids"]) for inputs in encoded]):
             inputs = self.tokenizer.pad(
                 [encoded[index] for index in batch], pad_to_multiple_of=_PADDING_STEP, return_tensors="pt"
             )
-            probabilities = self._logits(inputs.to(self._model.device)).float().softmax(dim=-1).cpu().numpy()
-            results[batch, 0] = probabilities[:, self._support]
-            if self._contradiction is not None:
-                results[batch, 1] = probabilities[:, self._contradiction]
-        return results
+            probabilities = self._logits(inputs.to(self._model.device)).float().softmax(dim=-1).tolist()
+            for index, row in zip(batch, probabilities, strict=True):
+                yield (
+                    index,
+                    row[self._support],
+                    math.nan if self._contradiction is None else row[self._contradiction],
+                )
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         """A row's padding depends on its own length alone, so that its neighbours do not change its rounding."""

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..engines.base import Engine, Failure
-from ..engines.reuse import fill
+from ..engines.reuse import reuse
 from ..schemas.tables import Message
 from ..store.cache import Cache
-from ..store.keys import key
 from .calibration import sigmoid
 from .reference import indexed
 
@@ -44,21 +43,18 @@ class Comparison(NamedTuple):
 
 def compare(engine: Engine, comparisons: Sequence[Comparison], cache: Cache) -> list[float | Failure]:
     """The probability that each first response is the better, averaged over both orders."""
-    identity = key(engine.identity(), PROMPT, _REFERENCE_CHARACTERS)
-    asked = [order for comparison in comparisons for order in (comparison, comparison.swapped())]
-    keys = [key(identity, comparison) for comparison in asked]
-    failures = fill(
+    scored = reuse(
         cache,
-        dict(zip(keys, asked, strict=True)),
+        (engine.identity(), PROMPT, _REFERENCE_CHARACTERS),
+        [order for comparison in comparisons for order in (comparison, comparison.swapped())],
         lambda missing: engine.score_labels([comparison.messages() for comparison in missing], LABELS),
         "judge",
         "comparisons",
     )
     return [
-        failures.get(ahead)
-        or failures.get(behind)
-        or (_first_wins(*cache[ahead]) + 1 - _first_wins(*cache[behind])) / 2
-        for ahead, behind in zip(keys[::2], keys[1::2], strict=True)
+        next((order for order in both if isinstance(order, Failure)), None)
+        or (_first_wins(*both[0]) + 1 - _first_wins(*both[1])) / 2
+        for both in zip(scored[::2], scored[1::2], strict=True)
     ]
 
 

@@ -54,9 +54,10 @@ class Grounded(Annotator):
             references = [index_once(chunk[i].reference, chunk[i].topic, chunk[i].question) for i in claims]
             evidence = find_evidence(texts, references, [vectors[i] for i in claims], self._embedder)
             premises = [" ".join(found.readable) for found in evidence]
-            checked = self._checker(list(zip(premises, texts, strict=True))).tolist()
-            for index, found, probabilities in zip(claims, evidence, checked, strict=True):
-                yield index, features.measure(claims[index], chunk[index], found, *probabilities)
+            indices = list(claims)
+            for place, *probabilities in self._checker(list(zip(premises, texts, strict=True))):
+                index = indices[place]
+                yield index, features.measure(texts[place], chunk[index], evidence[place], *probabilities)
 
     def close(self) -> None:
         if [self.__dict__.pop(name, None) for name in ("_checker", "_embedder")] != [None, None]:

@@ -9,7 +9,7 @@ from ..schemas.settings import read_toml
 from ..schemas.tables import Message
 
 _OURS = Path(__file__).parent / "data" / "prompts.toml"
-_FIELD = re.compile(r"\{(reference|question|sentence|fragments)\}")
+_FIELD = re.compile(r"\{(reference|question|sentence|fragments|answer)\}")
 
 
 def load_prompts(section: str, file: str | None) -> dict[str, Any]:

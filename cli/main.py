@@ -45,11 +45,12 @@ def run(
     config: ConfigFile = None,
     settings: Settings = None,
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be computed.")] = False,
 ) -> None:
     """Go from questions to a trained model, computing only what is new."""
-    from .running import run_all
+    from .running import preview_run, run_all
 
-    run_all(source, out, config, settings or [], until)
+    (preview_run if dry_run else run_all)(source, out, config, settings or [], until)
 
 
 def _stage_command(name: str) -> Callable[..., None]:
@@ -63,6 +64,59 @@ def _stage_command(name: str) -> Callable[..., None]:
 
 for _stage in STAGES.values():
     app.command(_stage.name, help=_stage.purpose)(_stage_command(_stage.name))
+
+
+@app.command()
+def compare(
+    folder: RunFolder,
+    variants: Annotated[
+        list[str], typer.Argument(metavar="VARIANT...", help='An objective, or "NAME: KEY=VALUE KEY=VALUE".')
+    ],
+    seeds: Annotated[int, typer.Option(min=1, help="Trainings for each variant.")] = 1,
+    settings: Settings = None,
+) -> None:
+    """Train several ways on one run's rows, and compare them in one table and plot."""
+    from .running import compare_variants
+
+    compare_variants(folder, variants, seeds, settings or [])
+
+
+@app.command()
+def inspect(
+    folder: RunFolder,
+    table: Annotated[str | None, typer.Argument(metavar="[TABLE]", help="A table to show.")] = None,
+    sql: Annotated[str | None, typer.Option(metavar="QUERY", help="DuckDB SQL over all the tables.")] = None,
+    question: Annotated[str | None, typer.Option(help="One question's trail, by id, topic or text.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="The most rows. Unset: 20, or all as JSON.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a run at a glance, a table, a query, or one question's trail."""
+    from . import inspecting
+
+    inspecting.inspect(folder, table, sql, question, limit, as_json)
+
+
+@app.command()
+def serve(
+    source: Annotated[str | None, typer.Argument(metavar="[INPUT]", help="Fills in the form.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="RUN", help="The run folder, for all forms.")] = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    cron: Annotated[
+        str | None, typer.Option(help='Run the pipeline on a schedule, such as "0 2 * * *".')
+    ] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of the schedule. Unset: UTC.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Of the UI, on 127.0.0.1.")] = 4200,
+    api_url: Annotated[
+        str | None, typer.Option(envvar="PREFECT_API_URL", help="Attach to this Prefect server instead.")
+    ] = None,
+) -> None:
+    """Start Prefect's server and UI, with a deployment for the pipeline and for each stage."""
+    from .serving import run_server
+
+    run_server(source, out, config, settings or [], cron=cron, timezone=timezone, port=port, api_url=api_url)
 
 
 @app.command()

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..reports.marks import MARKS
 from ..schemas.tables import Row
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -21,8 +22,6 @@ COLOURS = {
     "no_fact": "dim",
     "failed": "magenta",
 }
-# Shown as well as the colour, for logs and for readers who cannot tell red from green.
-MARKS = {"supported": "✓", "contradicted": "✗", "unverifiable": "?", "no_fact": "·", "failed": "!"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -74,10 +73,11 @@ def print_pair(pair: Row) -> None:
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
-    from ..reports.evaluation import HEADER, table_rows
+    from ..reports.evaluation import HEADER, sections, table_rows
 
-    if result["topics"]:
-        console.print(f"\nBefore and after training, on {result['topics']} held-out topics", style="bold")
-        console.print(table(HEADER, table_rows(result)))
-    for finding in result["findings"]:
-        console.print(finding)
+    for title, part in sections(result).items():
+        if part["topics"]:
+            console.print(f"\n{title}", style="bold")
+            console.print(table(HEADER, table_rows(part)))
+        for finding in part["findings"]:
+            console.print(finding)

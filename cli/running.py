@@ -5,13 +5,16 @@ import shutil
 from pathlib import Path
 
 from ..flows import execute
-from ..flows.embedded import run_pipeline, run_stage
+from ..flows.dag import stages_until
+from ..flows.embedded import run_comparison, run_pipeline, run_stage
 from ..flows.prepare import config_for
+from ..flows.preview import preview
+from ..reports import comparison
 from ..store import models
 from ..store.files import read_json
 from ..store.run import Run
 from ..tasks.export import export
-from .output import console, print_evaluation, print_pair, print_stage, safe
+from .output import console, print_evaluation, print_pair, print_stage, safe, table
 
 _DEMO = Path(__file__).parent / "data"
 
@@ -20,9 +23,48 @@ def run_all(source: str, out: Path, config: Path | None, settings: list[str], un
     run = Run(out)
     execute.listeners[:] = [print_stage]
     run_pipeline(source, run, config, settings, until)
-    if until in (None, "evaluate"):
+    if until in (None, "evaluate", "report"):
         print_evaluation(read_json(run.path / "evaluation.json"))
         console.print(safe(f"\nThe trained model is in {out / 'model'}"), soft_wrap=True)
+
+
+def preview_run(source: str, out: Path, file: Path | None, settings: list[str], until: str | None) -> None:
+    run = Run(out)
+    config = config_for(run, file, settings)
+    forecasts = list(preview(source, run, config, stages_until(until, config)))
+    console.print("The input and the config are in order. Nothing was changed.\n")
+    console.print(
+        table(["Stage", "Work", "Time"], ([name, work, _about(time)] for name, work, time in forecasts))
+    )
+    timed = [forecast.seconds for forecast in forecasts if forecast.seconds is not None]
+    if sum(timed):
+        untimed = "" if len(timed) == len(forecasts) else ", and the stages that have not run before"
+        console.print(f"\nIn all {_about(sum(timed)) or 'a moment'}{untimed}.")
+
+
+def _about(seconds: float | None) -> str:
+    if seconds is None or seconds < 1:
+        return ""
+    value, unit = (
+        (seconds, "s") if seconds < 90 else (seconds / 60, "min") if seconds < 9000 else (seconds / 3600, "h")
+    )
+    return f"about {value:.0f} {unit}"
+
+
+def compare_variants(folder: Path, variants: list[str], seeds: int, settings: list[str]) -> None:
+    run = Run(folder)
+    execute.listeners[:] = [
+        lambda name, entry: print_stage(name, entry) if name in ("train", "evaluate") else None
+    ]
+    run_comparison(run, variants, seeds, settings)
+    result = read_json(run.path / "comparison.json")
+    header, rows = comparison.table(result)
+    console.print()
+    # Turned on its side, since a terminal is too narrow for all the metrics.
+    names, *metrics = zip(header, *rows, strict=True)
+    console.print(table(names, metrics))
+    for line in (comparison.caption(result), *result["findings"], f"The plot is {folder / 'comparison.svg'}"):
+        console.print(safe(line), soft_wrap=True)
 
 
 def run_one(name: str, folder: Path, settings: list[str]) -> None:
@@ -50,6 +92,7 @@ def run_demo(out: Path, settings: list[str]) -> None:
     folder = shlex.quote(str(out))
     for command, purpose in (
         (f"factloom inspect {folder}", "look inside this run"),
+        (f"factloom inspect {folder} --question Venice", "one question's answers and evidence"),
         (f"factloom train {folder} --set train.objective=dpo", "train another way, on the same rows"),
         (f"factloom evaluate {folder}", "and see what that changed"),
         ("factloom run questions.jsonl --out runs/mine --set model=NAME", "your own questions and model"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
-from ..schemas import config
+from ..schemas import sections
 from ..schemas.tables import Message
 
 
@@ -41,7 +41,7 @@ Scored = Iterator[tuple[int, list[float] | Failure]]
 class Engine(ABC):
     """Results come as they finish, each with the index of its request. Nothing loads until it is needed."""
 
-    def __init__(self, model: config.Model, settings: config.Engine) -> None:
+    def __init__(self, model: sections.Model, settings: sections.Engine) -> None:
         self.model, self.settings = model, settings
 
     @abstractmethod

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-from ..schemas import config
+from ..schemas import sections
 from ..schemas.errors import InputError
 from ..schemas.tables import Message
 from .checkpoint import Checkpoint
@@ -17,7 +17,7 @@ _NO_STATED_LIMIT = 1_000_000
 
 
 class ChatFormat:
-    def __init__(self, checkpoint: Checkpoint, model: config.Model) -> None:
+    def __init__(self, checkpoint: Checkpoint, model: sections.Model) -> None:
         self._weights = checkpoint.base or checkpoint
         has_own = checkpoint.base is None or Path(checkpoint.name, "tokenizer_config.json").exists()
         remote = model.trust_remote_code

@@ -2,18 +2,18 @@
 
 from importlib.util import find_spec
 
-from ..schemas import config
+from ..schemas import sections
 from ..schemas.errors import InputError
 from .base import Engine
 
 
-def engine_name(settings: config.Engine) -> str:
+def engine_name(settings: sections.Engine) -> str:
     if settings.engine != "auto":
         return settings.engine
     return "openai" if settings.base_url else "vllm" if find_spec("vllm") else "transformers"
 
 
-def open_engine(model: config.Model, settings: config.Engine) -> Engine:
+def open_engine(model: sections.Model, settings: sections.Engine) -> Engine:
     name = engine_name(settings)
     if name == "openai":
         from .server import ServerEngine

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from ..schemas.config import Model
 from ..schemas.errors import InputError
+from ..schemas.sections import Model
 from .base import Failure
 from .batching import by_length
 from .chat import ChatFormat

@@ -1,5 +1,7 @@
 """vLLM's offline engine."""
 
+# pyright: reportMissingImports=false
+
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -7,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ..schemas import config
+from ..schemas import sections
 from ..schemas.errors import FactloomError, InputError
 from ..store.files import read_json
 from .base import Request
@@ -30,7 +32,7 @@ _ENVIRONMENT = {
 
 
 class VllmEngine(LocalEngine):
-    def __init__(self, model: config.Model, settings: config.Engine) -> None:
+    def __init__(self, model: sections.Model, settings: sections.Engine) -> None:
         super().__init__(model, settings)
         self._cleanup = ExitStack()
 
@@ -50,8 +52,8 @@ class VllmEngine(LocalEngine):
         # vLLM sets thread counts and LD_PRELOAD for its workers, which later stages must not inherit.
         self._cleanup.callback(_restore_environment, dict(os.environ))
         os.environ.update(_ENVIRONMENT | dict(os.environ))
-        from vllm import LLM  # pyright: ignore[reportMissingImports]
-        from vllm.platforms import current_platform  # pyright: ignore[reportMissingImports]
+        from vllm import LLM
+        from vllm.platforms import current_platform
 
         weights = self.checkpoint.base or self.checkpoint
         arguments: dict[str, Any] = {
@@ -60,8 +62,9 @@ class VllmEngine(LocalEngine):
             "generation_config": "vllm",  # Sample as the config says, not as the model's authors prefer.
             "use_tqdm_on_load": False,
         }
-        if current_platform.is_cpu():  # Compiling takes minutes there, and few CPUs have fast bfloat16.
-            arguments |= {"dtype": "float32", "enforce_eager": True}
+        if current_platform.is_cpu():
+            # Compiling takes minutes there, and a seeded request whose prefill is cut in two ends the engine.
+            arguments |= {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
         if self.checkpoint.base:
             rank = read_json(f"{self.checkpoint.name}/adapter_config.json")["r"]
             arguments |= {"enable_lora": True, "max_lora_rank": max(8, 1 << (rank - 1).bit_length())}
@@ -102,9 +105,10 @@ class VllmEngine(LocalEngine):
     def _run(self, prompts: Prompts, parameters: dict[int, dict[str, Any]]) -> Iterator[tuple[int, Any]]:
         """Step the engine ourselves, so that each result can be saved as it finishes."""
         engine = self._llm.llm_engine
-        from vllm import SamplingParams  # pyright: ignore[reportMissingImports]
-        from vllm.lora.request import LoRARequest  # pyright: ignore[reportMissingImports]
-        from vllm.sampling_params import RequestOutputKind  # pyright: ignore[reportMissingImports]
+        from vllm import SamplingParams
+        from vllm.lora.request import LoRARequest
+        from vllm.sampling_params import RequestOutputKind
+        from vllm.v1.engine.exceptions import EngineDeadError
 
         adapter = LoRARequest("adapter", 1, self.checkpoint.name) if self.checkpoint.base else None
         waiting = iter(prompts.items())
@@ -117,9 +121,11 @@ class VllmEngine(LocalEngine):
                 engine.add_request(str(index), prompt, sampling, lora_request=adapter)
             if not engine.has_unfinished_requests():
                 return
-            for output in engine.step():
-                if output.finished:
-                    yield int(output.request_id), output.outputs[0]
+            try:
+                outputs = engine.step()
+            except EngineDeadError:
+                raise FactloomError("vLLM stopped; its error is above. Finished rows are kept.") from None
+            yield from ((int(output.request_id), output.outputs[0]) for output in outputs if output.finished)
 
 
 def _restore_environment(before: dict[str, str]) -> None:

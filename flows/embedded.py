@@ -4,10 +4,14 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from ..store.run import Run
-from .dag import STAGES, stages_until
+from .comparison import plan
+from .dag import SHARDED, STAGES, stages_until
 from .execute import execute
 from .prepare import check, config_for, nothing_to_do, remember
 
@@ -15,7 +19,8 @@ from .prepare import check, config_for, nothing_to_do, remember
 def run_pipeline(
     source: str, run: Run, file: Path | None, settings: Sequence[str], until: str | None
 ) -> None:
-    config, stages = config_for(run, file, settings), stages_until(until)
+    config = config_for(run, file, settings)
+    stages = stages_until(until, config)
     if nothing_to_do(run, source, config, stages):  # Not worth the ten seconds that a server takes to start.
         with run.locked():
             remember(run, config)
@@ -36,7 +41,7 @@ def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
     """As a flow if there is a server to show it; a temporary one would only delay the stage."""
     run.record()
     config = config_for(run, None, settings)
-    if os.environ.get("PREFECT_API_URL"):
+    if os.environ.get("PREFECT_API_URL") or config.ray.address and name in SHARDED:
         with _prefect():
             from .pipeline import STAGE_FLOWS
 
@@ -47,9 +52,21 @@ def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
         execute(STAGES[name], run, config)
 
 
+def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequence[str]) -> None:
+    plan(run, variants, seeds, settings)
+    with _prefect():
+        from .pipeline import compare
+
+        compare(str(run.path), list(variants), seeds, list(settings))
+
+
 @contextmanager
 def _prefect() -> Iterator[None]:
+    # Not Prefect's own database: that may belong to another version, and starting on it would migrate it.
+    database = user_cache_path("factloom", ensure_exists=True) / f"prefect-{version('prefect')}.db"
     for name, value in {
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database}",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         "PREFECT_LOGGING_LEVEL": "CRITICAL",  # A failure is reported once, by the command.
         "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
         "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",

@@ -8,16 +8,17 @@ from typing import Any
 
 from ..schemas.config import Config
 from ..schemas.errors import InputError
-from ..store import models
 from ..store.keys import key
 from ..store.run import Run
+from ..tasks.shards import Spread
 from .dag import STAGES, WRITER, Stage, parents
+from .status import config_digest, digests, has_output, this_process
 
 # Told each stage's name and its entry in the record as it ends. The terminal's output hangs here.
 listeners: list[Callable[[str, dict[str, Any]], None]] = []
 
 
-def execute(stage: Stage, run: Run, config: Config) -> dict[str, Any]:
+def execute(stage: Stage, run: Run, config: Config, spread: Spread | None = None) -> dict[str, Any]:
     """The caller holds the run's lock."""
     if missing := missing_before(stage, run, config):
         names = [earlier.name for earlier in missing]
@@ -25,25 +26,37 @@ def execute(stage: Stage, run: Run, config: Config) -> dict[str, Any]:
             f"{stage.name} has no input yet. Missing {'stages' if names[1:] else 'stage'}: {', '.join(names)}.\n"
             f"Start with: factloom {names[0]} {run.path}"
         )
-    if is_current(stage, run, config):
-        entry = run.record()["stages"][stage.name] | {"reused": True}
-    else:
-        started, inputs = time.monotonic(), _digests(run, stage.inputs(config))
-        fingerprint = _fingerprint(stage, run, config)
-        outcome = getattr(stage.task, stage.name)(run, config)
-        entry = asdict(outcome) | {
-            "fingerprint": fingerprint,
-            "inputs": inputs,
-            "outputs": _digests(run, stage.writes),
-            "dropped": run.drop_reasons(stage.name),
-            "seconds": round(time.monotonic() - started, 2),
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
-        run.remember(stages=run.record()["stages"] | {stage.name: entry})
+    reused, settings = is_current(stage, run, config), config_digest(stage, run, config)
+    entry = run.record()["stages"][stage.name] if reused else _compute(stage, run, config, spread)
+    run.remember(stages=run.record()["stages"] | {stage.name: entry | {"config": settings}})
+    if not reused:
         _clear_stale(run)
+    entry |= {"reused": reused}
     for listener in listeners:
         listener(stage.name, entry)
     return entry
+
+
+def _compute(stage: Stage, run: Run, config: Config, spread: Spread | None) -> dict[str, Any]:
+    started, inputs = time.monotonic(), digests(run, stage.inputs(config))
+    fingerprint = _fingerprint(stage, run, config)
+    run.remember(running={"stage": stage.name, **this_process()})
+    try:
+        outcome = getattr(stage.task, stage.name)(run, config, *([spread] if spread else []))
+    finally:
+        run.remember(running=None)
+    seconds = round(time.monotonic() - started, 2)
+    timings = run.record()["stages"].get(stage.name, {}).get("timings", [])
+    computed = outcome.counts.get("computed")
+    return asdict(outcome) | {
+        "fingerprint": fingerprint,
+        "inputs": inputs,
+        "outputs": digests(run, stage.writes),
+        "dropped": run.drop_reasons(stage.name),
+        "seconds": seconds,
+        "timings": [*timings, [computed, seconds]][-5:] if computed else timings,
+        "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
+    }
 
 
 def is_current(stage: Stage, run: Run, config: Config) -> bool:
@@ -51,19 +64,9 @@ def is_current(stage: Stage, run: Run, config: Config) -> bool:
     return (
         has_output(stage, run)
         and not entry["retry"]
-        and entry["inputs"] == _digests(run, stage.inputs(config))
+        and entry["inputs"] == digests(run, stage.inputs(config))
         and entry["fingerprint"] == _fingerprint(stage, run, config)
     )
-
-
-def has_output(stage: Stage, run: Run) -> bool:
-    """Whether the stage's files are there as it wrote them."""
-    entry = run.record()["stages"].get(stage.name)
-    if entry is None or entry["outputs"] != _digests(run, stage.writes):
-        return False
-    if stage.name == "train":
-        return models.current(run) is not None and (run.path / "model").exists()
-    return stage.name != "evaluate" or (run.path / "evaluation.json").exists()
 
 
 def missing_before(stage: Stage, run: Run, config: Config) -> list[Stage]:
@@ -81,16 +84,12 @@ def _fingerprint(stage: Stage, run: Run, config: Config) -> str:
     return key(stage.task.VERSION, stage.task.settings(run, config))
 
 
-def _digests(run: Run, tables: tuple[str, ...]) -> dict[str, str | None]:
-    return {table: run.digest(table) for table in tables}
-
-
 def _clear_stale(run: Run) -> None:
     """Remove tables made from rows that have changed. The cache rebuilds them without a model."""
     entries = run.record()["stages"]
     for stage in STAGES.values():
         if stage.name in entries and stage.writes and stage is not WRITER["training"]:
             inputs = entries[stage.name]["inputs"]
-            if inputs != _digests(run, tuple(inputs)):
+            if inputs != digests(run, tuple(inputs)):
                 for path in (*map(run.file, stage.writes), run.drops_file(stage.name)):
                     path.unlink(missing_ok=True)

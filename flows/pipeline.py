@@ -4,6 +4,7 @@ Parameters are flat, because the UI's form shows wrong defaults for nested model
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from prefect.cache_policies import NO_CACHE
 
 from ..schemas.config import Config
 from ..store.run import Run
-from .dag import STAGES, Stage, parents, stages_until
+from . import artifacts, cluster, comparison
+from .dag import SHARDED, STAGES, Stage, parents, stages_until
 from .execute import execute
 from .prepare import check, config_for, remember
 
@@ -34,8 +36,9 @@ def pipeline(
         settings: KEY=VALUE settings on top of it, such as sample.n=8.
         until: The last stage to run.
     """
-    run, stages = Run(out), stages_until(until)
+    run = Run(out)
     config = config_for(run, Path(config_file) if config_file else None, settings or ())
+    stages = stages_until(until, config)
     check(input, config, stages)
     run.create()
     with run.locked():
@@ -43,10 +46,31 @@ def pipeline(
         _run_stages(stages, run, config)
 
 
+@flow(name="factloom-compare", persist_result=False)
+def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list[str] | None = None) -> None:
+    """Train several ways on one run's rows, and put the results in one table and plot.
+
+    Args:
+        run_folder: A folder that the pipeline has started.
+        variants: Each is an objective, or "NAME: KEY=VALUE KEY=VALUE". The others are compared with the first.
+        seeds: Trainings for each variant.
+        settings: KEY=VALUE settings for all of them.
+    """
+    run = Run(run_folder)
+    trials = comparison.plan(run, variants, seeds, settings or ())
+    with run.locked():
+        for number, trial in enumerate(trials):
+            name = f"variant {number + 1} of {len(trials)}"
+            _trial_task.with_options(name="trial", task_run_name=name)(run_folder, trial)
+        artifacts.publish_comparison(comparison.summarise(run, trials))
+
+
 def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
     done: dict[Stage, Any] = {}
     for stage in stages:
-        upstream = [done[parent] for parent in parents(stage, config) if parent in done]
+        # The report shows whatever there is, so it follows the stages that nothing else does.
+        earlier = [s for s in done if s.name in ("rank", "evaluate")] if stage.name == "report" else []
+        upstream = [done[parent] for parent in earlier or parents(stage, config) if parent in done]
         done[stage] = _stage_task.with_options(name=stage.name, task_run_name=stage.name)(
             stage.name, str(run.path), wait_for=upstream
         )
@@ -56,7 +80,18 @@ def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _stage_task(name: str, run_folder: str) -> dict[str, Any]:
     run = Run(run_folder)
-    return execute(STAGES[name], run, config_for(run))
+    config = config_for(run)
+    spread = partial(cluster.spread, name, run, config) if config.ray.address and name in SHARDED else None
+    with artifacts.showing_progress():
+        entry = execute(STAGES[name], run, config, spread)
+    artifacts.publish(name, run, entry)
+    return entry
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _trial_task(run_folder: str, trial: comparison.Trial) -> None:
+    with artifacts.showing_progress():
+        comparison.run_trial(Run(run_folder), trial)
 
 
 def _stage_flow(stage: Stage) -> Flow[..., None]:

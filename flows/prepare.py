@@ -1,6 +1,7 @@
 """Check a run's input and config before anything is written or any model loads."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..annotators.base import Sentence
@@ -13,9 +14,12 @@ from ..schemas.errors import InputError
 from ..schemas.settings import load_config
 from ..store.run import Run
 from ..store.sources import is_hub_dataset
+from ..tasks import evaluate, probe
 from ..tasks.ingest import read_input
 from .dag import Stage
 from .execute import is_current
+
+NO_RAY = 'ray.address needs prefect-ray. Install it with pip install ".[ray]" in factloom\'s folder.'
 
 
 def config_for(run: Run, file: Path | None = None, settings: Sequence[str] = ()) -> Config:
@@ -40,6 +44,8 @@ def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
     """A wrong name must not surface after hours of sampling."""
     questions = read_input(located(source), config).questions.values()
     names = {stage.name for stage in stages}
+    if config.ray.address and not find_spec("prefect_ray"):
+        raise InputError(NO_RAY)
     if "sample" in names and not all(question.answers for question in questions):
         with open_engine(config, config.sample) as engine:
             engine.identity()
@@ -66,3 +72,8 @@ def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
             raise InputError(
                 f"{error}\nTraining needs its weights. To only make data, add --until rank."
             ) from None
+    if "probe" in names:
+        probe.settings(Run("."), config)
+    if "evaluate" in names:
+        evaluate.check_files(config)
+        evaluate.method(config, has_topics=bool(references))

@@ -1,97 +1,12 @@
 """Every setting of a run, with its default and its meaning."""
 
 import re
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-
-def _absolute_if_local(name: str) -> str:
-    """A run remembers its config, and may be picked up from another working folder."""
-    path = Path(name).expanduser()
-    return str(path.absolute()) if name and path.exists() else name
-
-
-NameOrPath = Annotated[str, AfterValidator(_absolute_if_local)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-    )
-
-
-class Model(Section):
-    """A language model, and how its prompts are rendered."""
-
-    model: NameOrPath = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
-    """Hub name, or the folder of a model or of a LoRA adapter."""
-    revision: str | None = None
-    """Hub revision. For a served model, any text: change it when the weights behind the name change."""
-    trust_remote_code: bool = False
-    """Allow Python code that comes with the model to run."""
-    template_arguments: dict[str, Any] = {}
-    """Passed to the chat template, such as `enable_thinking = false`."""
-
-
-class Engine(Section):
-    """Where a language model runs."""
-
-    engine: Literal["auto", "vllm", "openai", "transformers"] = "auto"
-    """`auto` is `openai` if `base_url` is set, else `vllm` where it is installed, else `transformers`."""
-    vllm: dict[str, Any] = {}
-    """Arguments of `vllm.LLM`, such as `tensor_parallel_size`."""
-    batch_size: int = Field(128, ge=1)
-    """Sequences at a time on transformers."""
-    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
-    """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU, where batching then changes no text."""
-    base_url: str | None = None
-    """An OpenAI-compatible server, such as `http://localhost:8000/v1`."""
-    served_model: str | None = None
-    """The model's name on that server, if it differs from `model`."""
-    api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """The environment variable that holds the server's key."""
-    concurrency: int = Field(32, ge=1)
-    """Requests in flight at a time."""
-    timeout: float = Field(300, gt=0)
-    """Seconds to wait for each answer."""
-    retries: int = Field(4, ge=0)
-    """Further tries after a timeout, a 429 or a 5xx answer."""
-
-    @model_validator(mode="after")
-    def _check_server(self) -> Self:
-        if self.engine == "openai" and not self.base_url:
-            raise ValueError("the openai engine needs base_url, such as http://localhost:8000/v1")
-        url = urlsplit(self.base_url or "")
-        if self.base_url and (url.scheme not in ("http", "https") or not url.netloc):
-            raise ValueError("base_url must look like http://localhost:8000/v1")
-        if "@" in url.netloc or url.query or "hf_token" in self.vllm:
-            raise ValueError(
-                "the config is saved with the run, so it cannot hold credentials: put a server's key in "
-                "the variable that api_key_env names, and a hub token in HF_TOKEN"
-            )
-        if taken := {"model", "revision", "trust_remote_code"} & set(self.vllm):
-            raise ValueError(f"set {min(taken)} beside the model's name, not among vLLM's arguments")
-        return self
-
-
-class Judge(Engine):
-    """A language model that judges text."""
-
-    model: NameOrPath | None = None
-    """Hub name or folder. Unset: the model being trained."""
-    revision: str | None = None
-    """As `revision`, for this model."""
-    trust_remote_code: bool = False
-    """As `trust_remote_code`, for this model."""
-    template_arguments: dict[str, Any] = {}
-    """As `template_arguments`, for this model."""
+from .sections import Engine, Judge, Model, NameOrPath, Section
+from .training import WEIGHTED_BY_PREFERENCE, Train
 
 
 class Columns(Section):
@@ -121,6 +36,14 @@ class Ingest(Section):
     """`topic` matches titles, `search` searches for the question. `auto` searches if a row has no topic."""
     search_results: int = Field(3, ge=1)
     """Documents that a search joins into one reference."""
+    budget: int | None = Field(None, ge=1)
+    """The most `train` questions to keep. Every topic gets one before any gets a second."""
+    select: Literal["random", "near", "far"] = "random"
+    """Which topics come first under the budget: those near the targets, or far from them."""
+    targets: tuple[str, ...] = ()
+    """The topics to be near or far from. Unset: the `validation` topics."""
+    embedder: NameOrPath | None = None
+    """A sentence-transformers model that measures the distance. Unset: the policy's last hidden layer."""
     hub_config: str | None = None
     """The configuration of a hub dataset."""
     hub_split: str = "train"
@@ -205,6 +128,16 @@ class Score(Section):
         return self
 
 
+class Probe(Section):
+    ratio: float = Field(0, ge=0)
+    """Atomic pairs to mix in for each response pair or list. Above 0, `run` includes the probe stage."""
+    n: int = Field(6, ge=2)
+    """Short answers sampled for each fact."""
+    facts: int = Field(4, ge=1)
+    """The most facts probed for each question."""
+    llm: Judge = Judge()
+
+
 class Pair(Section):
     strategy: Literal["best_worst", "best_rest", "rest_worst", "all"] = "best_worst"
     """Which responses to a question are paired."""
@@ -224,123 +157,36 @@ class Rank(Section):
     """The longest list: the best two, the worst two and the others at random."""
 
 
-PAIRWISE = (
-    "dpo", "cdpo", "gdpo", "ipo", "cipo", "gipo", "ropo", "gropo", "simpo", "gsimpo", "hinge", "dpop", "kto",
-    "cpo", "sft",
-)  # fmt: skip
-PAIRS_OF_A_LIST = ("ranknet", "lambdarank")
-LISTWISE = ("opo", "pirank", "approx_ndcg", "listmle", "listnet", "bce")
-OBJECTIVES = ("mask_dpo", *PAIRWISE, *PAIRS_OF_A_LIST, *LISTWISE)
-_WEIGHTED_BY_PREFERENCE = ("gdpo", "gipo", "gropo", "gsimpo")
-
-
-class Train(Section):
-    objective: str = "mask_dpo"
-    """The loss. `mask_dpo` is `dpo` with `mask`."""
-    mask: bool | None = None
-    """Count only the chosen response's good sentences and the rejected one's hallucinated ones."""
-    count_no_fact: bool = False
-    """Under a mask, count `no_fact` and repeated sentences as good, as the Mask-DPO paper does."""
-    end_token: Literal["both", "always"] = "both"
-    """`both` counts the end token only if all the compared responses ended; `always` wherever one did."""
-    beta: float | None = Field(None, gt=0)
-    """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
-    sft_weight: float = Field(0, ge=0)
-    """Weight of an added SFT term on the chosen (or best) response's counted tokens."""
-    sft_epochs: int = Field(0, ge=0)
-    """Epochs of SFT before the objective. Their result becomes the reference."""
-    learning_rate: float | None = Field(None, gt=0)
-    """Unset: 2e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
-    """How the learning rate falls."""
-    warmup: float = Field(0.1, ge=0, lt=1)
-    """Share of the steps over which it first rises."""
-    epochs: int = Field(2, ge=1)
-    """Passes over the data."""
-    batch_size: int = Field(4, ge=1)
-    """Prompts, each with all its responses, in one optimiser step over all processes."""
-    batch_tokens: int | None = Field(None, ge=1)
-    """Tokens in one forward pass; a step accumulates as many as it needs. Unset: 4096, or 512 on a CPU."""
-    max_length: int = Field(4096, ge=2)
-    """A response that passes this many tokens with its prompt is dropped, never cut."""
-    max_grad_norm: float = Field(1.0, gt=0)
-    """Gradients are clipped to this norm."""
-    lora: bool | None = None
-    """Train an adapter and merge it. Unset: for models over 2B parameters."""
-    lora_rank: int = Field(16, ge=1)
-    """The adapter's rank."""
-    precision: Literal["auto", "bf16", "float32"] = "auto"
-    """`auto` is bf16 on a GPU that has it. Trained weights are held in float32 either way."""
-    gradient_checkpointing: bool | None = None
-    """Recompute activations to save memory. Unset: for models over 2B parameters."""
-    processes: int | None = Field(None, ge=1)
-    """Unset: one for each GPU, up to `batch_size`."""
-    fsdp: bool | None = None
-    """Shard the model over the processes. Unset: in full fine-tuning of a model over 2B parameters."""
-    checkpoint_minutes: float = Field(10, ge=0)
-    """Time between the checkpoints from which a stopped training resumes."""
-    trackers: list[str] = []
-    """accelerate's trackers to log to, such as `["tensorboard"]`."""
-    policy_warmup: float = Field(0.3, gt=0, lt=1)
-    """With the `policy` soft label: the share of the steps that first use Bradley–Terry labels."""
-    simpo_margin: float = Field(0.5, ge=0)
-    """SimPO's γ."""
-    ropo_alpha: float = Field(2.0, ge=0)
-    """ROPO's α."""
-    ropo_gamma: float = Field(0.1, ge=0)
-    """ROPO's γ."""
-    dpop_lambda: float = Field(50.0, ge=0)
-    """DPOP's λ."""
-    sort_temperature: float = Field(1.0, gt=0)
-    """NeuralSort's τ, in OPO and PiRank."""
-    approx_ndcg_alpha: float = Field(25.0, gt=0)
-    """ApproxNDCG's α."""
-    gain: Literal["exponential", "linear"] = "exponential"
-    """NDCG's gain: 2^ψ − 1, or ψ."""
-    discount: Literal["log", "inverse", "sqrt"] = "log"
-    """NDCG's discount at rank i: 1/log2(1 + i), 1/i or 1/√i."""
-
-    @field_validator("objective")
-    @classmethod
-    def _known_objective(cls, name: str) -> str:
-        spellings = {known.replace("_", ""): known for known in OBJECTIVES}
-        if known := spellings.get(name.lower().replace("-", "").replace("_", "")):
-            return known
-        raise ValueError(f"choose one of {', '.join(OBJECTIVES)}")
-
-    @model_validator(mode="after")
-    def _check_combination(self) -> Self:
-        if self.objective == "mask_dpo" and self.mask is False:
-            raise ValueError("mask_dpo without a mask is dpo; set train.objective=dpo")
-        if self.mask and self.objective in LISTWISE:
-            raise ValueError(
-                f"a mask depends on a response's side in a pair, and {self.objective} is no sum over pairs; "
-                "to mask lists, use ranknet or lambdarank"
-            )
-        if self.objective == "sft" and (self.sft_weight or self.sft_epochs):
-            raise ValueError("the objective is already sft; unset train.sft_weight and train.sft_epochs")
-        return self
-
-    @property
-    def loss(self) -> str:
-        return self.objective.removeprefix("mask_")
-
-    @property
-    def masked(self) -> bool:
-        return self.objective == "mask_dpo" or bool(self.mask)
-
-    @property
-    def table(self) -> str:
-        return "pairs" if self.loss in PAIRWISE else "lists"
-
-    @property
-    def scale(self) -> float:
-        return self.beta or (2.0 if self.loss in ("simpo", "gsimpo") else 0.1)
-
-
 class Evaluate(Section):
+    model: NameOrPath | None = None
+    """The model to compare with the base model. Unset: the one that this run trained."""
     n: int | None = Field(None, ge=1)
     """Answers for each held-out question. Unset: `sample.n`."""
+    split: Literal["both", "validation", "test"] = "both"
+    """The held-out topics to measure on. Use `validation` while you choose settings."""
+    perplexity_model: NameOrPath | None = None
+    """The fixed model under which perplexity is measured. Unset: the base model."""
+    reward_model: NameOrPath | None = None
+    """Measure a win rate by this reward model. Setting `evaluate.judge.model` measures one by a judge."""
+    open_questions: NameOrPath | None = None
+    """A second file of questions with references, from another domain."""
+    short_answers: NameOrPath | None = None
+    """A file with `question`, and `answer`: the accepted strings."""
+    false_premises: NameOrPath | None = None
+    """A file with `question`, and `label`: 1 where the premise is false."""
+    limit: int | None = Field(None, ge=1)
+    """The most questions taken from each of those three files."""
+    judge: Judge = Judge()
+    annotate: Annotate = Annotate()
+
+
+class Ray(Section):
+    address: str | None = None
+    """Shard sampling and annotating: `local` for this machine's GPUs, or the address of a Ray cluster."""
+    gpus_per_worker: float | None = Field(None, ge=0)
+    """Unset: vLLM's `tensor_parallel_size` or 1, and 0 on a cluster without GPUs."""
+    workers: int | None = Field(None, ge=1)
+    """Unset: as many as the GPUs allow; without GPUs, one for each node, and at least two."""
 
 
 class Config(Model):
@@ -351,17 +197,19 @@ class Config(Model):
     split: Split = Split()
     annotate: Annotate = Annotate()
     score: Score = Score()
+    probe: Probe = Probe()
     pair: Pair = Pair()
     rank: Rank = Rank()
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
+    ray: Ray = Ray()
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.pair.soft_label == "policy" and self.train.loss not in _WEIGHTED_BY_PREFERENCE:
+        if self.pair.soft_label == "policy" and self.train.loss not in WEIGHTED_BY_PREFERENCE:
             raise ValueError(
                 f"pair.soft_label=policy gives {self.train.objective} nothing to learn from; "
-                f"set train.objective to one of {', '.join(_WEIGHTED_BY_PREFERENCE)}"
+                f"set train.objective to one of {', '.join(WEIGHTED_BY_PREFERENCE)}"
             )
         if self.pair.soft_label == "calibrated" and self.score.method == "reward_model":
             raise ValueError(
@@ -369,7 +217,16 @@ class Config(Model):
             )
         if self.train.loss == "kto" and self.pair.strategy == "all":
             raise ValueError("pair.strategy=all would show kto the same response as both good and bad")
+        if self.ingest.select != "random" and not self.ingest.budget:
+            raise ValueError(f"ingest.select={self.ingest.select} needs ingest.budget")
+        if self.train.rounds > 1 and not self.ingest.test_share:
+            raise ValueError(
+                "train.rounds chooses the best round on `validation`, so it needs ingest.test_share"
+            )
         return self
+
+    def changed(self, section: str, **values: Any) -> "Config":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
     def judging(self, judge: Judge) -> Model:
         """The model that a judge's settings name, or else the one being trained."""

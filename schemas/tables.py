@@ -104,3 +104,4 @@ TABLES: dict[str, pa.Schema] = {
     ),
     "dropped": _schema(stage=_TEXT, id=_TEXT, reason=_TEXT, detail=_TEXT),
 }
+TABLES["atomic"] = TABLES["pairs"]

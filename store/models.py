@@ -1,5 +1,6 @@
 """Trained models. Each has a folder under RUN/models, and RUN/model links to the current one."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from .run import Run
 
 
 def folder(run: Run, model_id: str) -> Path:
-    return run.path / "models" / model_id
+    return run.root / "models" / model_id
 
 
 def current(run: Run) -> Path | None:
@@ -24,10 +25,10 @@ def make_current(run: Run, model_id: str) -> None:
         # Copying a run can turn the link into a real folder. Nobody can tell whether it was changed since.
         shutil.move(link, folder(run, f"copy-{link.stat().st_mtime_ns}"))
     draft.unlink(missing_ok=True)
-    draft.symlink_to(Path("models", model_id, "model"), target_is_directory=True)
+    draft.symlink_to(os.path.relpath(folder(run, model_id) / "model", run.path), target_is_directory=True)
     draft.replace(link)
     run.remember(model=model_id)
 
 
 def earlier(run: Run) -> list[Path]:
-    return sorted(set((run.path / "models").glob("*/")) - {current(run)})
+    return sorted(set((run.root / "models").glob("*/")) - {current(run)})

@@ -1,14 +1,27 @@
 """One style of progress bar for all row work."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from tqdm import tqdm
+
+# Told of each bar as it moves. Prefect's progress artifacts hang here.
+watchers: list[Callable[[Any], None]] = []
+
+
+class _Bar(tqdm):
+    def update(self, n: float | None = 1) -> bool | None:
+        drawn = super().update(n)
+        for watcher in [] if self.disable else watchers:
+            watcher(self)
+        return drawn
 
 
 def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqdm:
     # A log file gets a line now and then; results arrive in bursts, so the rate is the overall mean.
     interval = 0.3 if sys.stderr.isatty() else 20
-    return tqdm(
+    return _Bar(
         desc=name,
         total=total,
         unit=f" {unit}",

@@ -1,7 +1,7 @@
 """The run folder."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -31,11 +31,11 @@ class Drops:
 
 
 class Run:
-    """Tables, their record in run.json, and the cache, which a nested run shares with its parent."""
+    """Tables and their record in run.json. A nested run shares the cache and the models of its root."""
 
-    def __init__(self, path: Path | str, cache: Path | None = None) -> None:
+    def __init__(self, path: Path | str, root: Path | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.cache_path = cache or self.path / "cache"
+        self.root = root or self.path
         self._record = self.path / "run.json"
 
     def exists(self) -> bool:
@@ -85,9 +85,21 @@ class Run:
             lock.release()
 
     def nested(self, path: Path) -> "Run":
-        run = Run(path, self.cache_path)
+        run = Run(path, self.root)
         run.create()
         return run
+
+    def hold_questions(self, source: "Run", questions: Sequence[Row]) -> None:
+        """Take some of another run's questions, with their documents and without any answers."""
+        needed = {row["document_id"] for row in questions}
+        documents = (row for row in source.rows("documents") if row["document_id"] in needed)
+        for table, rows in (("questions", questions), ("documents", documents), ("provided", [])):
+            with self.write(table) as writer:
+                for row in rows:
+                    writer.add(**row)
+
+    def documents(self) -> dict[str, str]:
+        return {row["document_id"]: row["text"] for row in self.rows("documents")}
 
     def file(self, table: str) -> Path:
         # One file a table, so that one rename replaces all its rows under a reader's eyes.
@@ -118,7 +130,7 @@ class Run:
         return dict(Counter(row["reason"] for row in read_rows(file, ["reason"]))) if file.exists() else {}
 
     def cache(self, kind: str) -> AbstractContextManager[Cache]:
-        return open_cache(self.cache_path / kind)
+        return open_cache(self.root / "cache" / kind)
 
     def by_question(self, *tables: str) -> Iterator[tuple[Row, list[list[Row]]]]:
         """Each question with its rows in each table, in constant memory."""

@@ -6,15 +6,17 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from ..annotators.base import Sentence
+from ..annotators.base import Sentence, Verdict
 from ..annotators.cached import Judging
 from ..annotators.units import sentences_of
 from ..engines.base import Failure
 from ..schemas.config import Config
 from ..schemas.tables import Row
+from ..store.cache import Cache
 from ..store.keys import row_id
 from ..store.run import Run
 from .outcome import Outcome, require_most
+from .shards import WHOLE, Shard, Spread
 
 VERSION = 1
 
@@ -23,15 +25,34 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
     return Judging(config).identity() if _has_work(run) else {}
 
 
-def annotate(run: Run, config: Config) -> Outcome:
+def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tuple[dict[str, Sentence], int]:
+    """The distinct sentences that are not in the cache, and the number of all sentences."""
+    if not _has_work(run):
+        return {}, 0
+    documents = {
+        name: text for number, (name, text) in enumerate(run.documents().items()) if shard.has(number)
+    }
+    return {k: s for _, k, s in _sentences(run, documents, Judging(config)) if k not in cache}, run.count(
+        "sentences"
+    )
+
+
+def compute(config: Config, cache: Cache, sentences: dict[str, Sentence]) -> dict[str, Verdict]:
+    return Judging(config).fill(cache, sentences)
+
+
+def annotate(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
     if not _has_work(run):
         with run.drops("annotate"), run.write("annotations"), run.write("claims"):
             return Outcome("nothing to judge")
     judging = Judging(config)
-    documents = {row["document_id"]: row["text"] for row in run.rows("documents")}
+    documents = run.documents()
     labels: Counter[str] = Counter()
     with run.cache("annotate") as cache:
-        missing = {k: s for _, k, s in _sentences(run, documents, judging) if k not in cache}
+        missing, _ = pending(run, config, cache)
+        if missing and spread:
+            spread()
+            cache.refresh()
         retry_later = judging.fill(cache, missing)
         failures = []
         with run.drops("annotate"), run.write("annotations") as annotations, run.write("claims") as claims:
@@ -61,8 +82,8 @@ def _has_work(run: Run) -> bool:
 
 def _sentences(run: Run, documents: dict[str, str], judging: Judging) -> Iterator[tuple[Row, str, Sentence]]:
     for question, (rows,) in run.by_question("sentences"):
-        if not question["document_id"]:
-            continue  # A reward model scores these.
+        if question["document_id"] not in documents:
+            continue  # It is another shard's, or has no reference and is scored by a reward model.
         about = (documents[question["document_id"]], question["question"], question["topic"] or "")
         for _, group in groupby(rows, itemgetter("response_id")):
             own = list(group)

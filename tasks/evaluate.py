@@ -1,126 +1,137 @@
 """RUN/model and the held-out `questions` → RUN/evaluation.json."""
 
-from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 from ..annotators.cached import Judging
-from ..annotators.scoring import tally
 from ..engines.checkpoint import find_checkpoint
-from ..engines.choose import engine_name, open_engine
+from ..engines.choose import open_engine
 from ..reports.evaluation import compare
-from ..schemas.config import Config, Score
+from ..schemas.config import Config, Ingest
 from ..schemas.errors import InputError
-from ..schemas.tables import Row
 from ..store import models
 from ..store.files import write_json
+from ..store.keys import key, spelling
 from ..store.run import Run
-from .annotate import annotate
-from .labelled import Labelled, labelled_responses
+from .answering import answered, held_out, sampling_with
+from .ingest import ingest, read_input, source_digest
+from .measures import Totals, add_likelihood, add_win_rates, factual_totals
 from .outcome import Outcome
-from .sample import sample
-from .score import score
-from .split import split
+from .transfer import CHECKS, check_totals, read_check
 
 VERSION = 1
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
-    chosen = {"model": _current_model(run).name}
-    if not _held_out(run):
-        return chosen
-    before = _sampling(config)
-    with open_engine(before, before.sample) as engine:
-        return chosen | {
+    return {"model": _subject(run, config)[0].name} | method(
+        config, bool(held_out(run, config.evaluate.split))
+    )
+
+
+def method(config: Config, has_topics: bool = True) -> dict[str, Any]:
+    """All that determines an evaluation but the model. Raises for a wrong name, and loads no model."""
+    own, base = config.evaluate, sampling_with(config, None)
+    files = {
+        name: source_digest(path) for name in ("open_questions", *CHECKS) if (path := getattr(own, name))
+    }
+    if not (has_topics or files):
+        return {}
+    with open_engine(base, base.sample) as engine, open_engine(config.judging(own.judge), own.judge) as judge:
+        return own.model_dump(include={"n", "split", "limit"}) | {
             "engine": engine.identity(),
-            "sample": before.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"}),
+            "judge": own.judge.model and judge.identity(),
+            "models": [
+                name and find_checkpoint(name).identity for name in (own.perplexity_model, own.reward_model)
+            ],
+            "sample": base.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"}),
             "seed": config.seed,
-            "annotator": Judging(config).identity(),
-            "split": config.split.model_dump(),
+            "annotator": Judging(_with_its_annotator(config)).identity(),
+            "clauses": config.split.clauses,
+            "files": files,
         }
 
 
-def evaluate(run: Run, config: Config) -> Outcome:
-    folder, before = _current_model(run), _sampling(config)
-    # The annotator stays what it was, also where it is the model that was trained.
-    after = before.model_copy(update={"model": str(folder / "model"), "revision": None})
-    sides = {"before": run.nested(folder / "before"), "after": run.nested(folder / "after")}
-    retry = _answer(run, sides["before"], before, before) | _answer(run, sides["after"], after, before)
-    totals = {name: _totals(side) for name, side in sides.items()}
+def check_files(config: Config) -> None:
+    for name in CHECKS:
+        if getattr(config.evaluate, name):
+            read_check(name, config)
+    if config.evaluate.open_questions:
+        read_input(config.evaluate.open_questions, _for_open_questions(config))
 
-    def on(*splits: str) -> dict[str, Any]:
+
+def evaluate(run: Run, config: Config) -> Outcome:
+    check_files(config)
+    (folder, model), config = _subject(run, config), _with_its_annotator(config)
+    totals, retry = _measured(run, held_out(run, config.evaluate.split), folder, model, config)
+
+    def on(totals: list[Totals], *splits: str) -> dict[str, Any]:
         return compare(
-            *({t: sums for (s, t), sums in side.items() if s in splits} for side in totals.values())
+            *({topic: sums for (at, topic), sums in side.items() if at in splits} for side in totals)
         )
 
-    result = {"model": folder.name, "base": find_checkpoint(config.model, config.revision).name}
-    result |= on("validation", "test") | {"splits": {name: on(name) for name in ("validation", "test")}}
+    result = {
+        "model": config.evaluate.model or folder.name,
+        "base": config.model,
+        "second_annotator": bool(config.evaluate.annotate.model_fields_set),
+        **on(totals, "validation", "test"),
+        "splits": {name: on(totals, name) for name in ("validation", "test")},
+        "out_of_domain": {},
+    }
+    if config.evaluate.open_questions:
+        other = run.nested(folder / "open_questions")
+        measured, again = _measured(other, _open_questions(run, other, config), other.path, model, config)
+        result["out_of_domain"]["open_questions"], retry = on(measured, "validation", "test"), retry or again
+    before, after = (check_totals(run, config, side) for side in (None, model))
+    result["out_of_domain"] |= {name: compare(before[name], after[name]) for name in before}
+    # A comparison of several models resamples the same topics for all of them.
+    write_json(
+        run.path / "totals.json", [{topic: sums for (_, topic), sums in side.items()} for side in totals]
+    )
     for path in (folder, run.path):
         write_json(path / "evaluation.json", result)
-    return Outcome(f"{result['topics']} held-out topics", retry=retry)
+    return Outcome(f"{result['topics']} held-out topics", {"computed": result["topics"]}, retry)
 
 
-def _current_model(run: Run) -> Path:
+def _subject(run: Run, config: Config) -> tuple[Path, str]:
+    """The folder for the evaluation, and the model to evaluate."""
+    if name := config.evaluate.model:
+        return run.path / "evaluations" / key(find_checkpoint(name).identity)[:12], name
     if folder := models.current(run):
-        return folder
+        return folder, str(folder / "model")
     raise InputError(f"There is no trained model. The train stage is missing: factloom train {run.path}")
 
 
-def _held_out(run: Run) -> list[Row]:
-    return [row for row in run.rows("questions") if row["split"] != "train" and row["document_id"]]
+def _with_its_annotator(config: Config) -> Config:
+    second = config.evaluate.annotate
+    return config.model_copy(update={"annotate": second}) if second.model_fields_set else config
 
 
-def _sampling(config: Config) -> Config:
-    changes: dict[str, Any] = {"n": config.evaluate.n or config.sample.n}
-    if engine_name(config.sample) == "openai":  # No server has the trained model; compare on equal terms.
-        changes |= {"engine": "auto", "base_url": None}
-    return config.model_copy(update={"sample": config.sample.model_copy(update=changes), "score": Score()})
+def _measured(
+    source: Run, questions: list[Any], folder: Path, model: str, config: Config
+) -> tuple[list[Totals], bool]:
+    if not questions:
+        return [{}, {}], False
+    sides, retry = [source.nested(folder / name) for name in ("before", "after")], False
+    for side, answering in zip(sides, (None, model), strict=True):
+        side.hold_questions(source, questions)
+        retry |= answered(side, config, answering)
+    totals = [factual_totals(side) for side in sides]
+    add_likelihood(sides, totals, config)
+    add_win_rates(sides, totals, config)
+    return totals, retry
 
 
-def _answer(run: Run, side: Run, answering: Config, judging: Config) -> bool:
-    """Run the first stages on the held-out questions. The base model's rows are mostly in the cache."""
-    questions = _held_out(run)
-    needed = {row["document_id"] for row in questions}
-    documents = (row for row in run.rows("documents") if row["document_id"] in needed)
-    for table, rows in (("questions", questions), ("documents", documents), ("provided", [])):
-        with side.write(table) as writer:
-            for row in rows:
-                writer.add(**row)
-    outcomes = [sample(side, answering), *(stage(side, judging) for stage in (split, annotate, score))]
-    return any(outcome.retry for outcome in outcomes)
+def _for_open_questions(config: Config) -> Config:
+    return config.model_copy(update={"ingest": Ingest(test_share=1, corpus=config.ingest.corpus)})
 
 
-def _totals(side: Run) -> dict[tuple[str, str], Counter[str]]:
-    totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for question, responses in labelled_responses(side):
-        for response in responses:
-            # An answer whose sentences have no verdicts is neither right nor wrong.
-            if response.scored or not response.sentences:
-                sums = totals[question["split"], question["topic"] or question["document_id"]]
-                sums.update(
-                    {name: value * response.row["count"] for name, value in _measure(response).items()}
-                )
-    return totals
+def _open_questions(run: Run, other: Run, config: Config) -> list[Any]:
+    """Those of the second file, less any on a topic or a reference that training saw."""
+    other.remember(input=config.evaluate.open_questions)
+    ingest(other, _for_open_questions(config))
 
+    def marks(row: Any) -> set[str]:
+        return {spelling(row["topic"] or ""), row["document_id"]} - {""}
 
-def _measure(response: Labelled) -> dict[str, Any]:
-    sums = {"answers": 1, "tokens": response.row["tokens"], "ended": response.ended}
-    if not (row := response.scored):
-        return sums
-    statements, facts = response.statements, row["supported"] + row["hallucinated"]
-    weighed = tally("informative", statements, "")
-    attempted = facts > 0 and not row["refusal"]
-    return sums | {
-        "judged_answers": 1,
-        "statements": facts + row["no_fact"],
-        "facts": facts,
-        "true": sum(
-            w > 0 and fact["label"] == "supported"
-            for fact, w in zip(weighed.facts, weighed.weights, strict=True)
-        ),
-        "anah": tally("anah", statements, "").score,
-        "attempts": attempted,
-        "factscore": tally("factscore", statements, "").score * attempted,
-        "refusals": row["refusal"],
-        **{name: row[name] for name in ("supported", "hallucinated", "no_fact", "repeated")},
-    }
+    seen = set().union(*(marks(row) for row in run.rows("questions") if row["split"] == "train"))
+    return [row for row in held_out(other, "both") if not marks(row) & seen][: config.evaluate.limit]

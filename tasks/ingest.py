@@ -18,6 +18,7 @@ from ..store.corpus import Corpus, signature
 from ..store.keys import file_digest, key, row_id, spelling
 from ..store.run import Run
 from ..store.sources import column_name, is_hub_dataset, no_column, read_source
+from .budget import Placed, embedder_identity, over_budget
 from .outcome import Outcome
 
 VERSION = 1
@@ -43,9 +44,10 @@ class Input:
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
     return {
-        "input": _source_digest(run.record()["input"]),
+        "input": source_digest(run.record()["input"]),
         "ingest": config.ingest.model_dump(),
         "corpus": config.ingest.corpus and signature(config.ingest.corpus),
+        "embedder": embedder_identity(config),
         "needs_reference": config.score.method != "reward_model",
     }
 
@@ -53,6 +55,8 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
 def ingest(run: Run, config: Config) -> Outcome:
     found = read_input(run.record()["input"], config)
     _read.cache_clear()
+    placed = {name: _placed(question, config) for name, question in found.questions.items()}
+    left_out = over_budget(run, config, placed)
     splits: Counter[str] = Counter()
     written: set[str] = set()
     with (
@@ -64,11 +68,14 @@ def ingest(run: Run, config: Config) -> Outcome:
         for dropped in found.dropped:
             drops.add(*dropped)
         for question_id, question in found.questions.items():
+            if question_id in left_out:
+                drops.add(question_id, "over_budget", question.text[:80])
+                continue
             document_id = row_id(question.reference) if question.reference else None
             if document_id and document_id not in written:
                 written.add(document_id)
                 documents.add(document_id=document_id, text=question.reference)
-            split = split_of(question.topic or question.reference or question.text, config.ingest.test_share)
+            split = placed[question_id].split
             splits[split] += 1
             questions.add(
                 question_id=question_id,
@@ -83,6 +90,13 @@ def ingest(run: Run, config: Config) -> Outcome:
     return Outcome(f"{questions.count} questions ({sides})", dict(splits))
 
 
+def _placed(question: Question, config: Config) -> Placed:
+    topic = question.topic or question.reference or question.text
+    return Placed(
+        row_id(spelling(topic)), question.topic or question.text, split_of(topic, config.ingest.test_share)
+    )
+
+
 def split_of(topic: str, test_share: float) -> str:
     """A hash of the topic alone, so that it never changes sides as the input grows."""
     position = int(key("split", spelling(topic)), 16) / 2**128
@@ -92,7 +106,7 @@ def split_of(topic: str, test_share: float) -> str:
 def read_input(source: str, config: Config) -> Input:
     """Checked before a run starts and again by this stage, so the last reading is remembered."""
     needs_reference = config.score.method != "reward_model"
-    digest = key(_source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
+    digest = key(source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
     return _read(source, digest, config.ingest, needs_reference)
 
 
@@ -167,7 +181,7 @@ def _look_up(corpus: Corpus, question: Question, settings: Ingest) -> str:
     return "\n\n".join(corpus.search(query, settings.search_results))
 
 
-def _source_digest(source: str) -> str:
+def source_digest(source: str) -> str:
     path = Path(source).expanduser()
     if is_hub_dataset(source):
         return _THIS_PROCESS  # It may have changed since the last run; `datasets` knows, and caches it.

@@ -15,13 +15,17 @@ from ..store.run import Run
 from ..training import soft_labels
 from .labelled import Labelled, no_preference, ranked_for_training
 from .outcome import Outcome, require_most
+from .probe import mixed_in
 from .sample import prompt_for
 
 VERSION = 1
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
-    chosen = config.pair.model_dump(exclude={"judge"}) | {"system": config.sample.system}
+    chosen = config.pair.model_dump(exclude={"judge"}) | {
+        "system": config.sample.system,
+        "atomic": config.probe.ratio,
+    }
     if config.pair.soft_label == "judge":
         with open_engine(config.judging(config.pair.judge), config.pair.judge) as engine:
             return chosen | {"judge": engine.identity(), "prompt": PROMPT}
@@ -39,9 +43,8 @@ def pair(run: Run, config: Config) -> Outcome:
             for chosen, rejected in candidates:
                 p = judged.get((chosen.id, rejected.id))
                 p = _soft_label(question, chosen, rejected, config.pair) if p is None else p
-                if (
-                    not isinstance(p, Failure) and p < 0.5
-                ):  # Its negative weight would teach the hallucinations.
+                # Its negative weight would teach the hallucinations.
+                if not isinstance(p, Failure) and p < 0.5:
                     p = Failure("soft_label_disagrees", f"preference {p:.3f}")
                 if isinstance(p, Failure):
                     drops.add(
@@ -57,8 +60,12 @@ def pair(run: Run, config: Config) -> Outcome:
                     **_side("rejected", rejected),
                 )
             questions += pairs.count > before
+        atomic = mixed_in(run, config, pairs.count, drops)
+        for row in atomic:
+            pairs.add(**row)
     retry = any(isinstance(p, Failure) and p.passing for p in judged.values())
-    return Outcome(f"{pairs.count} pairs from {questions} questions", retry=retry)
+    mixed = f", {len(atomic)} of them atomic" if config.probe.ratio else ""
+    return Outcome(f"{pairs.count} pairs from {questions} questions{mixed}", retry=retry)
 
 
 def _candidates(ranked: list[Labelled], settings: Pair) -> Iterator[tuple[Labelled, Labelled]]:
@@ -111,7 +118,7 @@ def _side(name: str, response: Labelled) -> Row:
 
 
 def _ask_judge(run: Run, config: Config) -> dict[tuple[str, str], float | Failure]:
-    documents = {row["document_id"]: row["text"] for row in run.rows("documents")}
+    documents = run.documents()
     asked = {
         (chosen.id, rejected.id): Comparison(
             question["question"], documents.get(question["document_id"], ""), chosen.answer, rejected.answer

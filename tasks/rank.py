@@ -8,13 +8,19 @@ from ..store.keys import seed
 from ..store.run import Run
 from .labelled import Labelled, no_preference, ranked_for_training
 from .outcome import Outcome
+from .probe import mixed_in
 from .sample import prompt_for
 
 VERSION = 1
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
-    return {"size": config.rank.size, "seed": config.seed, "system": config.sample.system}
+    return {
+        "size": config.rank.size,
+        "seed": config.seed,
+        "system": config.sample.system,
+        "atomic": config.probe.ratio,
+    }
 
 
 def rank(run: Run, config: Config) -> Outcome:
@@ -36,6 +42,21 @@ def rank(run: Run, config: Config) -> Outcome:
                 spans=[response.spans for response in kept],
                 response_ids=[response.id for response in kept],
                 ended=[response.ended for response in kept],
+            )
+        for row in mixed_in(run, config, lists.count, drops):
+            both = {
+                name: [row[f"chosen{name}"], row[f"rejected{name}"]]
+                for name in ("", "_id", "_spans", "_ended")
+            }
+            lists.add(
+                question_id=row["question_id"],
+                prompt=row["prompt"],
+                responses=[turns[0]["content"] for turns in both[""]],
+                scores=[1.0, 0.0],
+                ranks=[1, 2],
+                spans=both["_spans"],
+                response_ids=both["_id"],
+                ended=both["_ended"],
             )
     return Outcome(f"{lists.count} lists")
 

@@ -10,9 +10,11 @@ from ..engines.choose import open_engine
 from ..engines.reuse import fill
 from ..schemas.config import Config
 from ..schemas.tables import Message, Row
+from ..store.cache import Cache
 from ..store.keys import key, row_id, seed
 from ..store.run import Run
 from .outcome import Outcome, require_most
+from .shards import WHOLE, Shard, Spread
 
 VERSION = 1
 
@@ -31,18 +33,33 @@ def prompt_for(question: str, config: Config) -> list[Message]:
     return [*system, {"role": "user", "content": question}]
 
 
-def sample(run: Run, config: Config) -> Outcome:
+def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tuple[dict[str, Request], int]:
+    """The requests that are not in the cache, and the number of all requests."""
+    identity, wanted = settings(run, config).get("engine"), 0
+    missing: dict[str, Request] = {}
+    for number, (question, (provided,)) in enumerate(run.by_question("provided")):
+        for request_key, request in (
+            _requests(question, config, identity) if not provided and shard.has(number) else []
+        ):
+            wanted += 1
+            if request_key not in cache:
+                missing[request_key] = request
+    return missing, wanted
+
+
+def compute(config: Config, cache: Cache, requests: dict[str, Request]) -> dict[str, Failure]:
+    with open_engine(config, config.sample) as engine:
+        return fill(cache, requests, engine.generate, "sample", "responses")
+
+
+def sample(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
     identity = settings(run, config).get("engine")
     with run.cache("sample") as cache:
-        wanted = 0
-        missing: dict[str, Request] = {}
-        for question, (provided,) in run.by_question("provided"):
-            for request_key, request in [] if provided else _requests(question, config, identity):
-                wanted += 1
-                if request_key not in cache:
-                    missing[request_key] = request
-        with open_engine(config, config.sample) as engine:
-            failures = fill(cache, missing, engine.generate, "sample", "responses")
+        missing, wanted = pending(run, config, cache)
+        if missing and spread:
+            spread()
+            cache.refresh()
+        failures = compute(config, cache, missing)
         require_most("sample", failures.values(), wanted)
 
         counts = Counter(computed=len(missing) - len(failures))

@@ -8,10 +8,9 @@ from ..annotators.refusals import declines
 from ..annotators.scoring import tally
 from ..engines.base import Failure
 from ..engines.checkpoint import find_checkpoint
-from ..engines.reuse import fill
+from ..engines.reuse import reuse
 from ..schemas.config import Config
 from ..schemas.tables import HALLUCINATED, Row
-from ..store.keys import key
 from ..store.run import Run
 from .labelled import Labelled, labelled_responses
 from .outcome import Outcome, require_most
@@ -25,7 +24,7 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
 
 
 def score(run: Run, config: Config) -> Outcome:
-    rewards = _rewards(run, config, config.score.reward_model) if config.score.reward_model else {}
+    rewards = _rewards(run, config.score.reward_model) if config.score.reward_model else {}
     total, refusals = 0.0, 0
     with run.drops("score") as drops, run.write("scores") as scores:
         for question, responses in labelled_responses(run, with_scores=False):
@@ -71,25 +70,28 @@ def _counts(response: Labelled, statements: list[Row]) -> Row:
     }
 
 
-def _rewards(run: Run, config: Config, name: str) -> dict[str, float | Failure]:
+def _rewards(run: Run, name: str) -> dict[str, float | Failure]:
     """By response id."""
-
-    def compute(answers: list[tuple[str, str]]) -> Iterator[tuple[int, float | Failure]]:
-        from ..engines.reward import rewards
-
-        return rewards(name, answers)
-
-    identity = settings(run, config)["reward_model"]
     answers = {
         response.id: (question["question"], response.answer)
         for question, responses in labelled_responses(run, with_scores=False)
         for response in responses
         if response.sentences
     }
-    keys = {response_id: key(VERSION, identity, answer) for response_id, answer in answers.items()}
+    return dict(zip(answers, cached_rewards(run, name, list(answers.values())), strict=True))
+
+
+def cached_rewards(run: Run, name: str, answers: list[tuple[str, str]]) -> list[float | Failure]:
+    """The reward of each question and response."""
+
+    def compute(missing: list[tuple[str, str]]) -> Iterator[tuple[int, float | Failure]]:
+        from ..engines.reward import rewards
+
+        return rewards(name, missing)
+
     with run.cache("reward") as cache:
-        failures = fill(
-            cache, {keys[i]: answer for i, answer in answers.items()}, compute, "score", "responses"
+        found = reuse(
+            cache, (VERSION, find_checkpoint(name).identity), answers, compute, "score", "responses"
         )
-        require_most("score", failures.values(), len(keys))
-        return {response_id: failures.get(k) or cache[k] for response_id, k in keys.items()}
+    require_most("score", [reward for reward in found if isinstance(reward, Failure)], len(found))
+    return found

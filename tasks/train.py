@@ -1,98 +1,83 @@
 """`pairs` or `lists` → RUN/model and `training`."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from ..annotators.scoring import new_words
-from ..engines.checkpoint import find_checkpoint
 from ..schemas.config import Config
-from ..schemas.errors import FactloomError
-from ..schemas.tables import Row
+from ..schemas.errors import InputError
 from ..store import models
 from ..store.files import copy_file, read_rows, write_json
-from ..store.keys import key
 from ..store.run import Run
+from . import annotate, pair, probe, rank, sample, score, split
+from .answering import answered, held_out, sampling_with
+from .fitting import fit, recipe
 from .outcome import Outcome
 
 VERSION = 1
-# Where and how fast a model trains does not make it another model.
-_RESOURCES = {"batch_tokens", "gradient_checkpointing", "processes", "fsdp", "checkpoint_minutes", "trackers"}
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
-    return {
-        "model": find_checkpoint(config.model, config.revision).identity,
-        "template": config.template_arguments,
-        "seed": config.seed,
-        "train": config.train.model_dump(exclude=_RESOURCES),
-        "own_preference": config.pair.soft_label == "policy",
-    }
+    if config.train.rounds == 1:
+        return recipe(config)
+    stages = (sample, split, annotate, score, pair, rank, *([probe] if config.probe.ratio else []))
+    repeated = [stage.settings(run, config) for stage in stages]
+    return recipe(config) | {"rounds": config.train.rounds, "n": config.evaluate.n, "stages": repeated}
 
 
 def train(run: Run, config: Config) -> Outcome:
-    table = config.train.table
-    if not run.count(table):
-        raise FactloomError(
-            f"There are no {table} to train on: no question in `train` has two responses with different scores. "
-            f"Add questions or raise sample.n. For the reasons: factloom inspect {run.path} dropped"
-        )
-    # By content, not by file: another order of questions, or another pyarrow, is no reason to train again.
-    model_id = key(VERSION, settings(run, config), sorted(map(key, run.rows(table))))[:12]
-    folder = models.folder(run, model_id)
-    reused = (folder / "model").exists()
-    if not reused:
-        _train(run, config, folder)
+    if config.train.rounds > 1 and not held_out(run, "validation"):
+        raise InputError("train.rounds needs `validation` topics with references. Raise ingest.test_share.")
+    folder, reused = fit(run, config)
+    note = " (trained before)" * reused
+    if config.train.rounds > 1:
+        rounds = list(_rounds(run, config, folder))
+        write_json(run.path / "rounds.json", rounds)
+        best = max(rounds, key=lambda entry: entry["validation_score"])
+        folder = models.folder(run, best["model"])
+        scores = ", ".join(f"{entry['validation_score']:.3f}" for entry in rounds)
+        note = f"; kept round {best['round']} (validation scores {scores})"
     copy_file(folder / "training.parquet", run.file("training"))
     copy_file(folder / "dropped" / "train.parquet", run.drops_file("train"))
-    models.make_current(run, model_id)
+    models.make_current(run, folder.name)
     log = list(read_rows(run.file("training")))
-    last_epoch = [
-        row["loss"]
-        for row in log
-        if (row["objective"], row["epoch"]) == (log[-1]["objective"], log[-1]["epoch"])
-    ]
+    last = [row["loss"] for row in log if all(row[name] == log[-1][name] for name in ("objective", "epoch"))]
     return Outcome(
-        f"{config.train.objective}, {len(log)} steps, loss {log[0]['loss']:.3f} → {sum(last_epoch) / len(last_epoch):.3f}"
-        + " (trained before)" * reused,
-        {"computed": 0 if reused else len(log), "tokens": sum(row["tokens"] for row in log)},
+        f"{config.train.objective}, {len(log)} steps, loss {log[0]['loss']:.3f} → {fmean(last):.3f}{note}",
+        {
+            "computed": 0 if reused else run.count(config.train.table),
+            "tokens": sum(row["tokens"] for row in log),
+        },
     )
 
 
-def _train(run: Run, config: Config, folder: Path) -> None:
-    from ..engines.chat import ChatFormat
-    from ..training.examples import build_examples
-    from ..training.launch import launch
-
-    # An unfinished training stays here with its checkpoints; the folder takes its name only when whole.
-    draft = folder.with_name(f"{folder.name}.unfinished")
-    chat = ChatFormat(find_checkpoint(config.model, config.revision), config)
-    with Run(draft).drops("train") as drops:
-        rows = sorted(_with_repeats_marked(run, config.train.table), key=lambda row: row["question_id"])
-        examples = build_examples(rows, chat, config.train, drops.add)
-    if len(examples) * 2 < len({(row["question_id"], str(row["prompt"])) for row in rows}):
-        raise FactloomError(
-            f"Most {config.train.table} do not fit in {min(config.train.max_length, chat.context)} tokens. "
-            "Raise train.max_length, if the model's context allows it."
-        )
-    launch(config, examples, draft)
-    chat.tokenizer.save_pretrained(draft / "model")
-    write_json(draft / "config.json", config.model_dump())
-    shutil.rmtree(draft / "checkpoints", ignore_errors=True)
-    draft.rename(folder)
-
-
-def _with_repeats_marked(run: Run, table: str) -> Iterator[Row]:
-    """A true sentence said again earns nothing in the score, so a mask must not teach it either."""
-    for row in run.rows(table):
-        if table == "pairs":
-            sides = [(row[side][0]["content"], row[f"{side}_spans"]) for side in ("chosen", "rejected")]
-        else:
-            sides = list(zip(row["responses"], row["spans"], strict=True))
-        for text, spans in sides:
-            true = [span for span in spans if span["label"] == "supported"]
-            facts = [span | {"text": text[span["start"] : span["end"]]} for span in true]
-            for span, weight in zip(true, new_words(facts, row["prompt"][-1]["content"]), strict=True):
-                span["label"] = "supported" if weight else "repeated"
-        yield row
+def _rounds(run: Run, config: Config, folder: Path) -> Iterator[dict[str, Any]]:
+    """Later rounds see the `train` questions alone, and are judged by the first round's annotator."""
+    questions = [row for row in run.rows("questions") if row["split"] == "train" and row["document_id"]]
+    for number in range(1, config.train.rounds + 1):
+        if number > 1:
+            latest, own = (
+                sampling_with(config, folder / "model"),
+                run.nested(run.path / "rounds" / str(number)),
+            )
+            own.hold_questions(run, questions)
+            sample.sample(own, latest)
+            for stage in (split.split, annotate.annotate, score.score):
+                stage(own, config)
+            if config.probe.ratio:
+                probe.probe(own, latest)
+            (pair.pair if config.train.table == "pairs" else rank.rank)(own, config)
+            if not own.count(config.train.table):
+                return  # This model's answers all tie, so there is nothing more to learn from them.
+            folder, _ = fit(own, latest)
+        side = run.nested(folder / "validation")
+        side.hold_questions(run, held_out(run, "validation"))
+        answered(side, config, folder / "model")
+        counts = {row["response_id"]: row["count"] for row in side.rows("responses")}
+        total = sum(row["score"] * counts[row["response_id"]] for row in side.rows("scores"))
+        yield {
+            "round": number,
+            "model": folder.name,
+            "validation_score": total / max(sum(counts.values()), 1),
+        }

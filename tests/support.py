@@ -58,8 +58,9 @@ def answered(count=4):
 
 def run_stages(source, out, *settings, until="rank"):
     """What `factloom run` does, less the seconds that Prefect's server takes to start."""
-    run, stages = Run(out), stages_until(until)
+    run = Run(out)
     chosen = config_for(run, None, settings)
+    stages = stages_until(until, chosen)
     check(str(source), chosen, stages)
     run.create()
     with run.locked():

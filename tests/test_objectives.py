@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 import torch
 
-from factloom.schemas.config import Train
+from factloom.schemas.training import Train
 from factloom.training import listwise, pairwise
 
 

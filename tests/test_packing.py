@@ -10,7 +10,8 @@ from transformers import AutoModelForCausalLM
 
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
-from factloom.schemas.config import OBJECTIVES, Model
+from factloom.schemas.sections import Model
+from factloom.schemas.training import OBJECTIVES
 from factloom.training import packing
 from factloom.training.examples import AS_CHOSEN, AS_REJECTED, END, build_examples, token_labels
 from factloom.training.loss import StepLoss

@@ -30,7 +30,7 @@ def test_the_demo_trains_a_real_model_and_a_second_run_loads_none(tmp_path):
     assert evaluation["before"] != evaluation["after"]
 
     again = factloom("demo", *smaller, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert again.stdout.count("up to date") == 9
+    assert again.stdout.count("up to date") == 10
     imported = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
     assert "pyarrow" in imported
     assert not {"torch", "prefect"} & imported

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from support import answered, run_rows, table
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from factloom.schemas.config import OBJECTIVES
 from factloom.schemas.errors import FactloomError
+from factloom.schemas.training import OBJECTIVES
 from factloom.training.trainer import Trainer
 
 

@@ -7,8 +7,8 @@ from itertools import groupby, permutations
 import numpy as np
 
 from ..engines.chat import ChatFormat
-from ..schemas.config import LISTWISE, Train
 from ..schemas.tables import HALLUCINATED, Row
+from ..schemas.training import LISTWISE, Train
 
 # The three sums of token log-probabilities that every objective is built from.
 AS_CHOSEN, AS_REJECTED, END = range(3)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ..schemas.config import Train
+from ..schemas.training import Train
 
 _SINKHORN_ROUNDS, _SINKHORN_TOLERANCE = 50, 1e-6
 _TINY = 1e-10

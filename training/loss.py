@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..schemas.config import Train
+from ..schemas.training import Train
 from . import listwise, pairwise
 from .examples import AS_CHOSEN, AS_REJECTED, END, Example
 

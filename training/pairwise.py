@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ..schemas.config import Train
+from ..schemas.training import Train
 
 
 class Side(NamedTuple):

@@ -12,9 +12,10 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from ..engines.checkpoint import find_checkpoint
-from ..schemas.config import Config, Train
+from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from ..schemas.tables import TABLES, Row
+from ..schemas.training import Train
 from ..store.files import write_rows
 from ..store.progress import progress
 from . import resume
@@ -30,7 +31,8 @@ class Trainer:
         self._config, self._examples, self._folder = config, examples, folder
         settings = config.train
         self._accelerator = Accelerator(log_with=list(settings.trackers) or None, project_dir=folder)
-        torch.manual_seed(config.seed)
+        self._seed = config.seed if settings.seed is None else settings.seed
+        torch.manual_seed(self._seed)
         self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator)
         self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)
         self._batch_tokens = settings.batch_tokens or (
@@ -95,7 +97,7 @@ class Trainer:
                 "epochs": settings.sft_epochs,
             }
         )
-        shuffler, per_epoch = random.Random(self._config.seed), math.ceil(count / settings.batch_size)
+        shuffler, per_epoch = random.Random(self._seed), math.ceil(count / settings.batch_size)
         for phase in (first, settings):
             for epoch in range(phase.epochs):
                 order = shuffler.sample(range(count), count)

@@ -1,0 +1,48 @@
+"""The `serve` command."""
+
+import os
+import signal
+from contextlib import nullcontext
+from pathlib import Path
+
+from ..flows.dag import stages_until
+from ..flows.prepare import check, config_for, located
+from ..flows.serving import own_server, serve
+from ..schemas.errors import InputError
+from ..schemas.settings import load_config
+from ..store.run import Run
+from .output import console, safe
+
+
+def run_server(
+    source: str | None,
+    out: Path | None,
+    file: Path | None,
+    settings: list[str],
+    *,
+    cron: str | None,
+    timezone: str | None,
+    port: int,
+    api_url: str | None,
+) -> None:
+    if cron and not (source and out):
+        raise InputError("A schedule needs to know what to run: factloom serve INPUT --out RUN --cron ...")
+    # Checked here, so that a mistake shows now and not at night, and so that no credential reaches the server.
+    config = config_for(Run(out), file, settings) if out else load_config(None, file, settings)
+    if source:
+        check(source, config, stages_until(None, config))
+    defaults = {
+        "input": source and located(source),
+        "out": out and str(Run(out).path),
+        "config_file": file and str(file.absolute()),
+        "settings": settings,
+    }
+    if api_url:
+        os.environ["PREFECT_API_URL"] = api_url
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with nullcontext() if api_url else own_server(port, _say):
+        serve({name: value for name, value in defaults.items() if value}, cron, timezone, _say)
+
+
+def _say(line: str) -> None:
+    console.print(safe(line), soft_wrap=True)

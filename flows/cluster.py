@@ -1,0 +1,76 @@
+"""Share a stage's model work out over Ray. Workers read the run folder, and write only to its cache."""
+
+import os
+from importlib.util import find_spec
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from ..schemas.config import Config
+from ..schemas.errors import FactloomError, InputError
+from ..store.run import Run
+from ..tasks.shards import Shard
+from .artifacts import showing_progress
+from .dag import STAGES
+from .prepare import NO_RAY, config_for
+
+
+def spread(stage: str, run: Run, config: Config) -> None:
+    if not find_spec("prefect_ray"):
+        raise InputError(NO_RAY)
+    local = config.ray.address == "local"
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if local:  # Whoever reaches Ray's ports can run code, so our own cluster listens on loopback only.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+    from prefect_ray import RayTaskRunner
+    from prefect_ray.context import remote_options
+
+    options = {"address": config.ray.address, "logging_level": "error"} | (
+        {"include_dashboard": False} if local else {}
+    )
+    try:
+        with RayTaskRunner(init_kwargs=options) as runner:
+            workers, resources = _plan(stage, config, ray.cluster_resources(), len(ray.nodes()))
+            # A worker ends with its shard, which frees its GPU. If it dies, Ray starts the shard again.
+            with remote_options(max_calls=1, max_retries=3, **resources):
+                futures = [
+                    runner.submit(
+                        _fill_shard.with_options(name=f"{stage} shard {number + 1}"),
+                        {"stage": stage, "run_folder": str(run.path), "shard": Shard(number, workers)},
+                    )
+                    for number in range(workers)
+                ]
+            for future in futures:
+                future.result()
+    except (ConnectionError, ray.exceptions.RayError) as error:
+        raise FactloomError(f"Ray failed at {config.ray.address}: {error}\nFinished rows are kept.") from None
+
+
+def _plan(stage: str, config: Config, cluster: dict[str, float], nodes: int) -> tuple[int, dict[str, Any]]:
+    """The number of workers, and what each holds."""
+    available, gpus = cluster.get("GPU", 0), config.ray.gpus_per_worker
+    if gpus is None:
+        engine = config.sample if stage == "sample" else config.annotate.llm
+        gpus = engine.vllm.get("tensor_parallel_size", 1) if available else 0
+    if gpus > available:
+        raise InputError(f"A worker needs {gpus} GPUs, and the Ray cluster has {available:g}.")
+    workers = config.ray.workers or (int(available / gpus) if gpus else max(nodes, 2))
+    # Ray gives a worker as many threads as it holds CPUs.
+    return workers, {
+        "num_gpus": gpus,
+        "num_cpus": 1 if gpus else max(int(cluster["CPU"] / max(workers, nodes)), 1),
+    }
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _fill_shard(stage: str, run_folder: str, shard: Shard) -> None:
+    run, work = Run(run_folder), STAGES[stage].task
+    if not run.exists():
+        raise InputError(
+            f"A Ray worker cannot see {run_folder}. Put the run folder on storage that all nodes share."
+        )
+    config = config_for(run)
+    with run.cache(stage) as cache, showing_progress():
+        work.compute(config, cache, work.pending(run, config, cache, shard)[0])

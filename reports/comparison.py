@@ -1,0 +1,91 @@
+"""One table and one plot for several ways of training."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..schemas.errors import InputError
+from . import markdown
+from .evaluation import METRICS, Totals, compare, is_clear, show
+
+_COLUMNS = ("false_facts", "true_facts", "supported_share", "ended", "refusals", "filler", "length")
+_WITH_INTERVALS = _COLUMNS[:2]
+
+
+def summarise(trials: Mapping[str, list[tuple[Totals, Totals]]]) -> dict[str, Any]:
+    """`trials` holds each variant's totals before and after, for each seed. Intervals are over topics."""
+    pooled = {name: [_pooled(side) for side in zip(*seeds, strict=True)] for name, seeds in trials.items()}
+    first = next(iter(trials))
+    if not pooled[first][0]:
+        raise InputError(
+            "No topic with a reference is held out, so nothing can be compared. Raise ingest.test_share."
+        )
+    variants = {
+        name: compare(*pooled[name])
+        | {
+            "seeds": [compare(*seed)["after"] for seed in seeds],
+            "against_first": compare(pooled[first][1], pooled[name][1])["change"]["false_facts"],
+        }
+        for name, seeds in trials.items()
+    }
+    findings = [
+        f"{name} has {'more' if gap['value'] > 0 else 'fewer'} false facts than {first}."
+        if is_clear(gap := variant["against_first"])
+        else f"These topics cannot tell {name} from {first} by false facts."
+        for name, variant in list(variants.items())[1:]
+    ]
+    return {"topics": variants[first]["topics"], "variants": variants, "findings": findings}
+
+
+def table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    def cell(variant: dict[str, Any], name: str) -> str:
+        value, bounds = (
+            show(name, variant["after"].get(name)),
+            variant["change"].get(name, {}).get("interval"),
+        )
+        if not (bounds and name in _WITH_INTERVALS):
+            return value
+        return f"{value} ({show(name, bounds[0], '+')} to {show(name, bounds[1], '+')})"
+
+    base = next(iter(result["variants"].values()))["before"]
+    rows = [["base", "", *(show(name, base.get(name)) for name in _COLUMNS)]]
+    for title, variant in result["variants"].items():
+        rows.append([title, str(len(variant["seeds"])), *(cell(variant, name) for name in _COLUMNS)])
+    return ["", "Seeds", *(METRICS[name].title for name in _COLUMNS)], rows
+
+
+def caption(result: dict[str, Any]) -> str:
+    return f"On {result['topics']} held-out topics. In brackets: the 95% interval of the change from the base model."
+
+
+def as_markdown(result: dict[str, Any]) -> str:
+    header, rows = table(result)
+    shown = markdown.table(header, ([markdown.code(name), *cells] for name, *cells in rows))
+    return "\n\n".join([shown, caption(result), markdown.block("\n".join(result["findings"]))]) + "\n"
+
+
+def plot(result: dict[str, Any]) -> str:
+    """Each variant with its interval, each seed as a tick, and the base model as a line."""
+    from .charts import ACCENT, drawing, svg
+
+    variants = result["variants"]
+    with drawing(9, 1 + 0.4 * len(variants)) as figure:
+        for axes, name in zip(figure.subplots(1, 2, sharey=True), _WITH_INTERVALS, strict=True):
+            for place, variant in enumerate(variants.values()):
+                base = variant["before"][name]
+                axes.axvline(base, color="grey", linewidth=1)
+                if bounds := variant["change"][name]["interval"]:
+                    axes.hlines(-place, base + bounds[0], base + bounds[1], color=ACCENT)
+                axes.plot(variant["after"][name], -place, "o", color=ACCENT)
+                axes.plot([seed[name] for seed in variant["seeds"]], [-place] * len(variant["seeds"]), "k|")
+            axes.set(title=f"{METRICS[name].title} (line: base model)", ylim=(0.5 - len(variants), 0.5))
+            axes.set_yticks(range(0, -len(variants), -1), list(variants))
+        return svg(figure)
+
+
+def _pooled(seeds: Iterable[Totals]) -> Totals:
+    pooled: dict[str, Any] = defaultdict(Counter)
+    for totals in seeds:
+        for topic, sums in totals.items():
+            pooled[topic].update(sums)
+    return pooled

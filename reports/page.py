@@ -1,0 +1,155 @@
+"""The run as one offline HTML page."""
+
+import base64
+import gzip
+import json
+import secrets
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader
+
+from ..schemas.config import Config
+from ..schemas.tables import Row
+from ..store.files import atomic, read_json
+from ..store.queries import Tables
+from ..store.run import Run
+from . import charts, comparison, evaluation
+from .marks import MARKS
+
+# The page unpacks a block only when it shows or searches it, so its first view does not wait for the rest.
+_PAIRS_IN_A_BLOCK = 500
+_FUNNEL = {
+    "questions": "ingest",
+    "responses": "sample",
+    "sentences": "split",
+    "scores": "score",
+    "pairs": "pair",
+}
+_CURVES = {
+    "Loss": ["loss"],
+    "Log-ratios to the reference": ["chosen_log_ratio", "rejected_log_ratio"],
+    "Ranking accuracy": ["ranking_accuracy"],
+}
+
+
+def write_page(run: Run, config: Config, path: Path) -> None:
+    tables = Tables(run)
+    evaluated, compared = (_read(run.path / name) for name in ("evaluation.json", "comparison.json"))
+    has_pairs = "pairs" in tables.names
+    labels = (
+        tables.query("SELECT label, count(*) AS n FROM annotations GROUP BY 1")
+        if "annotations" in tables.names
+        else []
+    )
+    values = {
+        "name": run.path.name,
+        "model": Path(config.model).name if Path(config.model).is_absolute() else config.model,
+        "config": config,
+        "marks": MARKS,
+        "funnel": [
+            (t, run.count(t), run.drop_reasons(stage)) for t, stage in _FUNNEL.items() if t in tables.names
+        ],
+        "labels": {
+            row["label"]: row["n"] for row in sorted(labels, key=lambda row: list(MARKS).index(row["label"]))
+        },
+        "data_charts": list(_data_charts(tables)),
+        "training_charts": list(_training_charts(run)) if "training" in tables.names else [],
+        "evaluations": evaluation.sections(evaluated) if evaluated else {},
+        "compared": compared,
+        "evaluation": evaluation,
+        "comparison": comparison,
+        "pair_count": run.count("pairs") if has_pairs else 0,
+        "blocks": _blocks(run) if has_pairs else [],
+        "nonce": secrets.token_urlsafe(),
+    }
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent / "data"), autoescape=True)
+    with atomic(path) as draft:
+        templates.get_template("page.html").stream(values).dump(str(draft), "utf-8")
+
+
+def _read(path: Path) -> Any:
+    return read_json(path) if path.exists() else None
+
+
+def _data_charts(tables: Tables) -> Iterator[tuple[str, str, str]]:
+    """Each chart's title, a line on what it shows, and its SVG."""
+    if "scores" in tables.names and (
+        scores := [row["score"] for row in tables.query("SELECT score FROM scores")]
+    ):
+        yield (
+            "Scores",
+            f"Mean {np.mean(scores):.2f} over all responses.",
+            charts.histogram({"": scores}, "score"),
+        )
+    lengths = "length(chosen[1].content) AS chosen, length(rejected[1].content) AS rejected"
+    if "pairs" in tables.names and (pairs := tables.query(f"SELECT preference, {lengths} FROM pairs")):
+        p, chosen, rejected = np.array([list(row.values()) for row in pairs]).T
+        yield "Soft labels", f"Median {np.median(p):.2f}.", charts.histogram({"": p}, "preference for chosen")
+        bias = (
+            f"Chosen is the longer in {np.mean(chosen > rejected):.0%} of pairs: "
+            f"{chosen.mean():.0f} against {rejected.mean():.0f} characters on average."
+        )
+        yield "Length bias", bias, charts.histogram({"chosen": chosen, "rejected": rejected}, "characters")
+
+
+def _training_charts(run: Run) -> Iterator[tuple[str, str, str]]:
+    log = list(run.rows("training"))
+    for title, columns in _CURVES.items():
+        series = {column.removesuffix("_log_ratio"): [row[column] for row in log] for column in columns}
+        yield title, "", charts.curves([row["step"] for row in log], series)
+
+
+def _blocks(run: Run) -> Iterator[str]:
+    pairs = _pairs_with_evidence(run)
+    while block := list(islice(pairs, _PAIRS_IN_A_BLOCK)):
+        # Responses recur between pairs, and evidence between sentences: each is stored once in a block.
+        strings: dict[str, int] = {}
+
+        def number(text: str, strings: dict[str, int] = strings) -> int:
+            return strings.setdefault(text, len(strings))
+
+        rows = [
+            [
+                number(pair["prompt"][-1]["content"]),
+                round(pair["preference"], 3),
+                pair["kind"],
+                *(
+                    [
+                        round(pair[f"{side}_score"], 3),
+                        [[*part[:2], *map(number, part[2:])] for part in _parts(pair, side, verdicts)],
+                    ]
+                    for side in ("chosen", "rejected")
+                ),
+            ]
+            for pair, verdicts in block
+        ]
+        packed = gzip.compress(json.dumps([list(strings), rows], separators=(",", ":")).encode(), 4, mtime=0)
+        yield base64.b64encode(packed).decode()
+
+
+def _parts(pair: Row, side: str, verdicts: dict[str, list[Row]]) -> Iterator[tuple[Any, ...]]:
+    """The response in pieces: label, probability, text, evidence. Cut here: JavaScript counts characters otherwise."""
+    text, at = pair[side][0]["content"], 0
+    own = verdicts.get(pair[f"{side}_id"], [])
+    for place, span in enumerate(pair[f"{side}_spans"]):
+        verdict = own[place] if place < len(own) else {"p_hallucination": None, "evidence": []}
+        p = verdict["p_hallucination"] and round(verdict["p_hallucination"], 2)
+        yield span["label"], p, text[at : span["end"]], *verdict["evidence"]
+        at = span["end"]
+    if text[at:]:
+        yield None, None, text[at:]
+
+
+def _pairs_with_evidence(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]:
+    for _, (pairs, annotations) in run.by_question("pairs", "annotations"):
+        verdicts: dict[str, list[Row]] = {}
+        for row in annotations if pairs else []:
+            verdicts.setdefault(row["response_id"], []).append(row)
+        yield from ((pair, verdicts) for pair in pairs if pair["kind"] != "atomic")
+    # Atomic pairs follow all the others in their table, so they are out of the questions' order.
+    if run.file("atomic").exists():
+        yield from ((pair, {}) for pair in run.rows("pairs") if pair["kind"] == "atomic")

@@ -1,0 +1,124 @@
+"""The settings of training."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from .sections import Section
+
+PAIRWISE = (
+    "dpo", "cdpo", "gdpo", "ipo", "cipo", "gipo", "ropo", "gropo", "simpo", "gsimpo", "hinge", "dpop", "kto",
+    "cpo", "sft",
+)  # fmt: skip
+PAIRS_OF_A_LIST = ("ranknet", "lambdarank")
+LISTWISE = ("opo", "pirank", "approx_ndcg", "listmle", "listnet", "bce")
+OBJECTIVES = ("mask_dpo", *PAIRWISE, *PAIRS_OF_A_LIST, *LISTWISE)
+WEIGHTED_BY_PREFERENCE = ("gdpo", "gipo", "gropo", "gsimpo")
+
+
+class Train(Section):
+    objective: str = "mask_dpo"
+    """The loss. `mask_dpo` is `dpo` with `mask`."""
+    mask: bool | None = None
+    """Count only the chosen response's good sentences and the rejected one's hallucinated ones."""
+    count_no_fact: bool = False
+    """Under a mask, count `no_fact` and repeated sentences as good, as the Mask-DPO paper does."""
+    end_token: Literal["both", "always"] = "both"
+    """`both` counts the end token only if all the compared responses ended; `always` wherever one did."""
+    beta: float | None = Field(None, gt=0)
+    """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
+    sft_weight: float = Field(0, ge=0)
+    """Weight of an added SFT term on the chosen (or best) response's counted tokens."""
+    sft_epochs: int = Field(0, ge=0)
+    """Epochs of SFT before the objective. Their result becomes the reference."""
+    learning_rate: float | None = Field(None, gt=0)
+    """Unset: 2e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    """How the learning rate falls."""
+    warmup: float = Field(0.1, ge=0, lt=1)
+    """Share of the steps over which it first rises."""
+    epochs: int = Field(2, ge=1)
+    """Passes over the data."""
+    rounds: int = Field(1, ge=1)
+    """Times to sample, annotate and train, each from the last model. The best on `validation` is kept."""
+    seed: int | None = Field(None, ge=0, lt=2**32)
+    """Unset: `seed`. Set it to train again on the same samples."""
+    batch_size: int = Field(4, ge=1)
+    """Prompts, each with all its responses, in one optimiser step over all processes."""
+    batch_tokens: int | None = Field(None, ge=1)
+    """Tokens in one forward pass; a step accumulates as many as it needs. Unset: 4096, or 512 on a CPU."""
+    max_length: int = Field(4096, ge=2)
+    """A response that passes this many tokens with its prompt is dropped, never cut."""
+    max_grad_norm: float = Field(1.0, gt=0)
+    """Gradients are clipped to this norm."""
+    lora: bool | None = None
+    """Train an adapter and merge it. Unset: for models over 2B parameters."""
+    lora_rank: int = Field(16, ge=1)
+    """The adapter's rank."""
+    precision: Literal["auto", "bf16", "float32"] = "auto"
+    """`auto` is bf16 on a GPU that has it. Trained weights are held in float32 either way."""
+    gradient_checkpointing: bool | None = None
+    """Recompute activations to save memory. Unset: for models over 2B parameters."""
+    processes: int | None = Field(None, ge=1)
+    """Unset: one for each GPU, up to `batch_size`."""
+    fsdp: bool | None = None
+    """Shard the model over the processes. Unset: in full fine-tuning of a model over 2B parameters."""
+    checkpoint_minutes: float = Field(10, ge=0)
+    """Time between the checkpoints from which a stopped training resumes."""
+    trackers: list[str] = []
+    """accelerate's trackers to log to, such as `["tensorboard"]`."""
+    policy_warmup: float = Field(0.3, gt=0, lt=1)
+    """With the `policy` soft label: the share of the steps that first use Bradley–Terry labels."""
+    simpo_margin: float = Field(0.5, ge=0)
+    """SimPO's γ."""
+    ropo_alpha: float = Field(2.0, ge=0)
+    """ROPO's α."""
+    ropo_gamma: float = Field(0.1, ge=0)
+    """ROPO's γ."""
+    dpop_lambda: float = Field(50.0, ge=0)
+    """DPOP's λ."""
+    sort_temperature: float = Field(1.0, gt=0)
+    """NeuralSort's τ, in OPO and PiRank."""
+    approx_ndcg_alpha: float = Field(25.0, gt=0)
+    """ApproxNDCG's α."""
+    gain: Literal["exponential", "linear"] = "exponential"
+    """NDCG's gain: 2^ψ − 1, or ψ."""
+    discount: Literal["log", "inverse", "sqrt"] = "log"
+    """NDCG's discount at rank i: 1/log2(1 + i), 1/i or 1/√i."""
+
+    @field_validator("objective")
+    @classmethod
+    def _known_objective(cls, name: str) -> str:
+        spellings = {known.replace("_", ""): known for known in OBJECTIVES}
+        if known := spellings.get(name.lower().replace("-", "").replace("_", "")):
+            return known
+        raise ValueError(f"choose one of {', '.join(OBJECTIVES)}")
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.objective == "mask_dpo" and self.mask is False:
+            raise ValueError("mask_dpo without a mask is dpo; set train.objective=dpo")
+        if self.mask and self.objective in LISTWISE:
+            raise ValueError(
+                f"a mask depends on a response's side in a pair, and {self.objective} is no sum over pairs; "
+                "to mask lists, use ranknet or lambdarank"
+            )
+        if self.objective == "sft" and (self.sft_weight or self.sft_epochs):
+            raise ValueError("the objective is already sft; unset train.sft_weight and train.sft_epochs")
+        return self
+
+    @property
+    def loss(self) -> str:
+        return self.objective.removeprefix("mask_")
+
+    @property
+    def masked(self) -> bool:
+        return self.objective == "mask_dpo" or bool(self.mask)
+
+    @property
+    def table(self) -> str:
+        return "pairs" if self.loss in PAIRWISE else "lists"
+
+    @property
+    def scale(self) -> float:
+        return self.beta or (2.0 if self.loss in ("simpo", "gsimpo") else 0.1)

@@ -1,0 +1,143 @@
+"""`annotations` → `atomic`: APEFT's pairs, on the facts that the model knows only sometimes (arXiv 2406.12416)."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..annotators.claims import split_claims
+from ..annotators.cloze import cloze
+from ..annotators.prompts import ask, load_prompts
+from ..annotators.refusals import declines
+from ..annotators.sentences import split_sentences
+from ..annotators.standalone import plain
+from ..annotators.units import sentences_of
+from ..engines.base import Completion, Failure, Request
+from ..engines.choose import open_engine
+from ..engines.reuse import generate
+from ..schemas.config import Config
+from ..schemas.tables import Row
+from ..store.keys import key, row_id, seed
+from ..store.run import Drops, Run
+from .labelled import labelled_responses
+from .outcome import Outcome, require_most
+from .sample import answer_start, prompt_for
+from .transfer import contains
+
+VERSION = 1
+_QUESTION_TOKENS, _ANSWER_TOKENS = 48, 32
+
+
+class Fact(NamedTuple):
+    question_id: str
+    claim: str
+    answer: str
+    question: str
+
+
+def settings(run: Run, config: Config) -> dict[str, Any]:
+    llm = config.probe.llm
+    with open_engine(config, config.sample) as policy, open_engine(config.judging(llm), llm) as writer:
+        return config.probe.model_dump(include={"n", "facts"}) | {
+            "engines": [policy.identity(), llm.model and writer.identity()],
+            "sample": config.sample.model_dump(include={"temperature", "top_p", "system"}),
+            "prompts": load_prompts("probe", config.annotate.prompts),
+            "seed": config.seed,
+        }
+
+
+def probe(run: Run, config: Config) -> Outcome:
+    facts, n, own = _with_questions(run, config, list(_facts(run, config))), config.probe.n, config.sample
+    requests = [
+        Request(prompt_for(fact.question, config), _ANSWER_TOKENS, own.temperature, own.top_p, own_seed)
+        for fact in facts
+        for own_seed in (seed(config.seed, fact.question, index) for index in range(n))
+    ]
+    with run.cache("short") as cache, open_engine(config, own) as engine:
+        answers = generate(engine, cache, requests, "probe")
+    failures = [answer for answer in answers if isinstance(answer, Failure)]
+    require_most("probe", failures, len(answers))
+    with run.drops("probe") as drops, run.write("atomic") as pairs:
+        for place, fact in enumerate(facts):
+            given = [a for a in answers[place * n : (place + 1) * n] if isinstance(a, Completion)]
+            attempts = [
+                attempt for attempt in map(_first_sentence, given) if attempt[0] and not declines(attempt[0])
+            ]
+            right = [attempt for attempt in attempts if contains(attempt[0], fact.answer)]
+            wrong = [attempt for attempt in attempts if attempt not in right]
+            if not (right and wrong):
+                drops.add(row_id(fact), "always_right" if right else "never_right", fact.claim)
+                continue
+            # The shortest right answer says least besides the fact, and nothing else in it has been checked.
+            sides = _side("chosen", fact, *min(right, key=lambda a: len(a[0]))) | _side(
+                "rejected", fact, *wrong[0]
+            )
+            prompt = prompt_for(fact.question, config)
+            pairs.add(question_id=fact.question_id, prompt=prompt, preference=1.0, kind="atomic", **sides)
+    summary = f"{pairs.count} atomic pairs from {len(facts)} facts"
+    return Outcome(summary, retry=any(failure.passing for failure in failures))
+
+
+def mixed_in(run: Run, config: Config, others: int, drops: Drops) -> list[Row]:
+    """The atomic pairs that go with this many response pairs or lists."""
+    rows = sorted(run.rows("atomic"), key=key) if config.probe.ratio else []
+    count = round(config.probe.ratio * others)
+    for row in rows[count:]:
+        drops.add(row["chosen_id"], "over_atomic_ratio")
+    return rows[:count]
+
+
+def _facts(run: Run, config: Config) -> Iterator[Fact]:
+    """Only a supported claim has an answer that is known to be right."""
+    for question, responses in labelled_responses(run, with_scores=False):
+        found: dict[str, Fact] = {}
+        for response in responses if question["split"] == "train" else []:
+            rows = response.statements
+            texts = [row.get("statement") or row["text"] for row in rows]
+            sentences = sentences_of(texts, "", question["question"], question["topic"] or "")
+            for sentence in (
+                s for s, row in zip(sentences, rows, strict=True) if row["label"] == "supported"
+            ):
+                for claim in split_claims(plain(sentence.text), sentence.subject):
+                    if gap := cloze(claim, f"{sentence.question} {sentence.subject}"):
+                        found.setdefault(
+                            gap.answer, Fact(question["question_id"], claim, gap.answer, gap.text)
+                        )
+        yield from islice(found.values(), config.probe.facts)
+
+
+def _with_questions(run: Run, config: Config, facts: list[Fact]) -> list[Fact]:
+    """A question by `probe.llm` if there is one and it does not give the answer away; else the gap to fill."""
+    prompts, llm = load_prompts("probe", config.annotate.prompts), config.probe.llm
+    written: list[Any] = [None] * len(facts)
+    if llm.model:
+        asked = [[ask(prompts["question"], sentence=fact.claim, answer=fact.answer)] for fact in facts]
+        with run.cache("short") as cache, open_engine(config.judging(llm), llm) as engine:
+            written = generate(
+                engine, cache, [Request(prompt, _QUESTION_TOKENS) for prompt in asked], "questions"
+            )
+    questions = []
+    for fact, result in zip(facts, written, strict=True):
+        text = _first_sentence(result)[0] if isinstance(result, Completion) else ""
+        usable = text.endswith("?") and not contains(text, fact.answer)
+        question = text if usable else ask(prompts["gap"], sentence=fact.question)["content"]
+        questions.append(fact._replace(question=question))
+    return questions
+
+
+def _first_sentence(answer: Completion) -> tuple[str, bool]:
+    """With whether the answer ended there."""
+    spans = split_sentences(answer.text, answer_start(answer.text, answer.in_thinking))
+    if not spans or len(spans) == 1 and answer.finish_reason != "stop":
+        return "", False
+    return answer.text[slice(*spans[0])], len(spans) == 1
+
+
+def _side(name: str, fact: Fact, text: str, ended: bool) -> Row:
+    label = "supported" if name == "chosen" else "contradicted"
+    return {
+        name: [{"role": "assistant", "content": text}],
+        f"{name}_id": row_id(fact, text),
+        f"{name}_score": float(name == "chosen"),
+        f"{name}_spans": [{"start": 0, "end": len(text), "label": label}],
+        f"{name}_ended": ended,
+    }
