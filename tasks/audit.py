@@ -50,7 +50,7 @@ def audit(source: str, config: Config, fit: Path | None = None) -> dict[str, Any
         "mistakes": worst_mistakes(cases, verdicts),
     }
     if fit:
-        held_out = _calibrated_out_of_fold(cases, raw, config.annotate.threshold)
+        held_out = calibrated_out_of_fold(cases, raw, config.annotate.threshold)
         write_json(fit, _fit(judging.annotator_key, cases, raw).model_dump())
         result["calibrated"] = agreement(cases, held_out) | {"file": str(fit)}
     return result
@@ -99,7 +99,7 @@ def _fit(annotator: str, cases: list[Case], verdicts: list[Verdict]) -> Calibrat
     return Calibration.fit(annotator, [verdict for verdict, _ in judged], [wrong for _, wrong in judged])
 
 
-def _calibrated_out_of_fold(cases: list[Case], raw: list[Verdict], threshold: float | None) -> list[Verdict]:
+def calibrated_out_of_fold(cases: list[Case], raw: list[Verdict], threshold: float | None) -> list[Verdict]:
     """Each verdict under a calibration that was fitted without its topic."""
     folds = {topic: number % _FOLDS for number, topic in enumerate(sorted({case.topic for case in cases}))}
     fitted = {}

@@ -1,0 +1,119 @@
+"""Annotators beside the usual way of doing the same work: python benchmarks/annotating.py DATA"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from agreement import judged
+from common import MODEL, config, show, timed
+from halves import SETS, half
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+
+from factloom.annotators import anah
+from factloom.annotators.base import Sentence
+from factloom.annotators.choose import open_annotator
+from factloom.annotators.prompts import ask, load_prompts
+from factloom.engines.loading import classifier_dtype
+from factloom.store.sources import read_source
+
+_WARM_UP = [Sentence("It opened in 1932.", "It opened.")]
+# Small models break off the protocol, so both sides are held to all three turns, at these lengths.
+_TURN_TOKENS = {"fact": 4, "evidence": 32, "verdict": 4}
+
+
+class WholeReference:
+    """The same NLI model reads all of the reference for each sentence, in batches sorted by length."""
+
+    def __init__(self, name: str, dtype: torch.dtype) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(name)
+        self._model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype).eval()
+        self._model.to("cuda" if torch.cuda.is_available() else "cpu")
+
+    @torch.inference_mode()
+    def __call__(self, sentences: list[Sentence]) -> None:
+        pairs = [s.reference for s in sentences], [s.text for s in sentences]
+        windows = self._tokenizer(
+            *pairs, truncation="only_first", max_length=512, return_overflowing_tokens=True
+        )
+        rows = sorted(windows["input_ids"], key=len)
+        for start in range(0, len(rows), 4):
+            batch = self._tokenizer.pad({"input_ids": rows[start : start + 4]}, return_tensors="pt")
+            self._model(**batch.to(self._model.device)).logits.cpu()
+
+
+def grounded(data: Path) -> None:
+    peers = [
+        WholeReference(config().annotate.checker, dtype) for dtype in (torch.float32, classifier_dtype())
+    ]
+    for peer in peers:
+        peer(_WARM_UP)
+    with open_annotator(config()) as annotator:
+        judged(annotator, _WARM_UP)
+
+        def rate(sentences: list[Sentence]) -> float:
+            return len(sentences) / timed(judged, annotator, sentences)[1]
+
+        def rows() -> Iterator[list[object]]:
+            for name, count, sample in zip(SETS, (400, 400, 100), (20, 20, 5), strict=True):
+                sentences = [case.sentence for case in half(data, name, False)][:count]
+                ours = rate(sentences)
+                theirs = [sample / timed(peer, sentences[:: count // sample])[1] for peer in peers]
+                yield [name, ours, *theirs, *(ours / peer for peer in theirs)]
+
+        show(["Set", "Sentences/s", "Peer, float32", "Peer, our precision", "Ratio", "Ratio"], rows())
+        short = [case.sentence for case in half(data, "wikibio", False)][:200]
+        other = " ".join(
+            row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), "question")
+        )
+        starts = {text: n * 30_000 for n, text in enumerate(dict.fromkeys(s.reference for s in short))}
+        long = [
+            replace(s, reference=f"{s.reference} {other[starts[s.reference] :][: 9 * len(s.reference)]}")
+            for s in short
+        ]
+        rates = rate(short), rate(long)
+        show(["Sentences/s", "With references ten times as long", "Cost"], [[*rates, rates[0] / rates[1]]])
+
+
+@torch.inference_mode()
+def serial_protocol(model: torch.nn.Module, tokenizer: AutoTokenizer, sentences: list[Sentence]) -> None:
+    """As the ANAH authors' script does: one call at a time, each resending the history and the document."""
+    prompts = load_prompts("anah", None)["en"]
+    for sentence in sentences:
+        history, answer = [], ""
+        for turn, count in _TURN_TOKENS.items():
+            fields = {"reference": sentence.reference, "question": sentence.question, "fragments": answer}
+            history.append(ask(prompts[turn], sentence=sentence.text, **fields))
+            inputs = tokenizer.apply_chat_template(history, add_generation_prompt=True, return_tensors="pt")
+            output = model.generate(**inputs.to(model.device), max_new_tokens=count, do_sample=False)
+            answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+            history.append({"role": "assistant", "content": answer})
+
+
+def language_models(data: Path) -> None:
+    sentences = [case.sentence for case in half(data, "wikibio", False)][:48]
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    serial = 6 / timed(serial_protocol, model, AutoTokenizer.from_pretrained(MODEL), sentences[::8])[1]
+    anah._ANSWER_TOKENS.update(_TURN_TOKENS)
+    anah._read_fact = lambda *_: None
+    anah._read_evidence = lambda conversation, answer: conversation.fragments.append(answer)
+
+    def row(name: str) -> list[object]:
+        settings = (
+            f"annotate.annotator={name}",
+            "annotate.llm.engine=transformers",
+            "annotate.llm.dtype=float32",
+        )
+        with open_annotator(config(*settings)) as annotator:
+            judged(annotator, _WARM_UP)
+            ours = len(sentences) / timed(judged, annotator, sentences)[1]
+        return [name, ours, serial, ours / serial]
+
+    show(["Annotator", "Sentences/s", "Serial protocol", "Ratio"], map(row, ("anah", "judge")))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ("grounded", "language_models"):
+        globals()[part](Path(sys.argv[1]))

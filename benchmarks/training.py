@@ -1,0 +1,123 @@
+"""Our trainer beside TRL's DPOTrainer: python benchmarks/training.py DATA [float32|bf16]...
+
+Each side has a process of its own, for its peak memory. The time is that of the reference pass and the
+training, without loading or saving the model.
+"""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from common import MODEL, config, show, timed
+
+from factloom.engines.chat import ChatFormat
+from factloom.engines.checkpoint import find_checkpoint
+from factloom.store.sources import read_source
+
+# Prompts, and which of their eight responses are paired.
+CASES = {
+    "one pair a prompt": (12, [(0, 7)]),
+    "best of 8 against the rest": (2, [(0, other) for other in range(1, 8)]),
+    "all pairs of 8": (1, list(combinations(range(8), 2))),
+}
+_RESPONSE_TOKENS = (96, 80, 112, 88, 104, 72, 120, 96)
+_PROMPTS_A_STEP = 4
+
+
+def pairs_for(
+    data: Path, chat: ChatFormat, prompts: int, places: list[tuple[int, int]]
+) -> Iterator[dict[str, Any]]:
+    rows = read_source(str(data / "questions/articles.jsonl"), "question")
+    for number, (_, row) in zip(range(prompts), rows, strict=False):
+        tokens = chat.encode(row["reference"][:8000])
+        texts = [chat.decode(tokens[n * 120 :][:length]) for n, length in enumerate(_RESPONSE_TOKENS)]
+        for pair in places:
+            made = {
+                "question_id": number,
+                "prompt": [{"role": "user", "content": row["question"]}],
+                "preference": 1,
+            }
+            for side, place in zip(("chosen", "rejected"), pair, strict=True):
+                made |= {side: [{"role": "assistant", "content": texts[place]}], f"{side}_id": place}
+                made |= {f"{side}_spans": [], f"{side}_score": 1 - place / 8, f"{side}_ended": True}
+            yield made
+
+
+def ours(pairs: list[Any], precision: str, folder: str, _: dict[str, Any]) -> tuple[float, float]:
+    from factloom.training.examples import build_examples
+    from factloom.training.trainer import Trainer
+
+    chosen = config("train.objective=dpo", "train.epochs=1", f"train.precision={precision}")
+    examples = build_examples(pairs, ChatFormat(find_checkpoint(MODEL), chosen), chosen.train, print)
+    return timed(Trainer(chosen, examples, Path(folder)).train)[1], _peak_gigabytes()
+
+
+def theirs(pairs: list[Any], precision: str, folder: str, options: dict[str, Any]) -> tuple[float, float]:
+    import datasets
+    import trl
+    from transformers import AutoModelForCausalLM, PrinterCallback
+
+    datasets.disable_progress_bars()
+    prompts = len({pair["question_id"] for pair in pairs})
+    arguments = trl.DPOConfig(
+        folder,
+        num_train_epochs=1,
+        # As many optimiser steps as ours.
+        gradient_accumulation_steps=-(
+            -len(pairs) * min(_PROMPTS_A_STEP, prompts) // prompts // options["per_device_train_batch_size"]
+        ),
+        gradient_checkpointing=False,
+        bf16=precision == "bf16",
+        use_cpu=not torch.cuda.is_available(),
+        optim="adamw_torch_fused",
+        report_to=[],
+        save_strategy="no",
+        disable_tqdm=True,
+        **options,
+    )
+    dataset = datasets.Dataset.from_list(pairs).select_columns(["prompt", "chosen", "rejected"])
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    trainer, preparing = timed(lambda: trl.DPOTrainer(model, args=arguments, train_dataset=dataset))
+    trainer.remove_callback(PrinterCallback)
+    return timed(trainer.train)[1] + preparing * arguments.precompute_ref_log_probs, _peak_gigabytes()
+
+
+def _peak_gigabytes() -> float:
+    on_cpu = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return (torch.cuda.max_memory_allocated() if torch.cuda.is_available() else on_cpu) / 1e9
+
+
+def alone(side: Any, pairs: list[Any], precision: str, **options: Any) -> tuple[float, float]:
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        return process.submit(side, pairs, precision, folder, options).result()
+
+
+def rows(data: Path, precision: str) -> Iterator[list[object]]:
+    chat = ChatFormat(find_checkpoint(MODEL), config())
+    tried = [{"per_device_train_batch_size": size} for size in (2, 4)]
+    for name, case in CASES.items():
+        pairs = list(pairs_for(data, chat, *case))
+        # TRL's fastest setting on the first case is kept for the others.
+        (seconds, memory), best = min(
+            ((alone(theirs, pairs, precision, **o), o) for o in tried), key=lambda t: t[0]
+        )
+        tried, own = [best], alone(ours, pairs, precision)
+        yield [name, precision, len(pairs), own[0], seconds, f"{seconds / own[0]:.2f}", own[1], memory]
+
+
+if __name__ == "__main__":
+    for asked in sys.argv[2:] or ["float32"]:
+        show(
+            ["Pairs", "Precision", "Count", "Ours, s", "TRL, s", "Ratio", "Ours, GB", "TRL, GB"],
+            rows(Path(sys.argv[1]), asked),
+        )
