@@ -82,6 +82,19 @@ def compare(
 
 
 @app.command()
+def explain(
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A file with the prompt's columns.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Write an answer and its rationale for each input, by dual-reward decoding."""
+    from .running import explain_inputs
+
+    explain_inputs(source, out, config, settings or [])
+
+
+@app.command()
 def inspect(
     folder: RunFolder,
     table: Annotated[str | None, typer.Argument(metavar="[TABLE]", help="A table to show.")] = None,

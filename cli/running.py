@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ..flows import execute
 from ..flows.dag import stages_until
-from ..flows.embedded import run_comparison, run_pipeline, run_stage
+from ..flows.embedded import run_comparison, run_explanation, run_pipeline, run_stage
 from ..flows.prepare import config_for
 from ..flows.preview import preview
-from ..reports import comparison
+from ..reports import comparison, rationales
 from ..store import models
 from ..store.files import read_json
 from ..store.run import Run
@@ -65,6 +65,17 @@ def compare_variants(folder: Path, variants: list[str], seeds: int, settings: li
     console.print(table(names, metrics))
     for line in (comparison.caption(result), *result["findings"], f"The plot is {folder / 'comparison.svg'}"):
         console.print(safe(line), soft_wrap=True)
+
+
+def explain_inputs(source: str, out: Path, file: Path | None, settings: list[str]) -> None:
+    run = Run(out)
+    run_explanation(source, run, file, settings)
+    result = read_json(run.path / "rationales.json")
+    console.print(
+        safe(f"{result['inputs']} inputs, {result['computed']} rows newly computed, in {out / 'rationales'}"),
+        soft_wrap=True,
+    )
+    console.print(table(rationales.HEADER, rationales.table_rows(result)))
 
 
 def run_one(name: str, folder: Path, settings: list[str]) -> None:

@@ -23,6 +23,15 @@ class Checkpoint:
     base: "Checkpoint | None" = None
     """The model under a LoRA adapter."""
 
+    def file(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        return (
+            Path(hf_hub_download(self.name, name, revision=self.revision))
+            if self.revision
+            else Path(self.name, name)
+        )
+
     def load(self, auto_class: Any, **arguments: Any) -> Any:
         """`from_pretrained`, with its failures as plain messages."""
         try:

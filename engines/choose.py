@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from ..schemas import sections
+from ..schemas.config import Sample
 from ..schemas.errors import InputError
 from .base import Engine
 
@@ -14,6 +15,10 @@ def engine_name(settings: sections.Engine) -> str:
 
 
 def open_engine(model: sections.Model, settings: sections.Engine) -> Engine:
+    if isinstance(settings, Sample) and settings.search.expert:
+        from .search_engine import SearchEngine
+
+        return SearchEngine(model, settings, settings.search)
     name = engine_name(settings)
     if name == "openai":
         from .server import ServerEngine

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .shared_prefix import Group, Packed, gather, head, hidden_states
 
@@ -22,7 +23,7 @@ class Decoder:
         self._filled = packed.suffixes.shape[1]
         self._prefilled = False
         self._group = packed.owners
-        self._hidden_own = torch.nn.functional.pad(packed.suffixes < 0, (0, new_tokens))
+        self._hidden_own = pad(packed.suffixes < 0, (0, new_tokens))
         self._seat_rows()
 
         self.tokens, self.positions = packed.tokens, packed.positions
@@ -42,7 +43,21 @@ class Decoder:
         self.positions, self.logits = self.positions[rows], self.logits[rows]
         self._seat_rows()
 
+    def forget(self, rows: Tensor, slots: Tensor) -> None:
+        """Take back tokens, named by the `slot` that each had: later tokens do not see them."""
+        self._hidden_own[rows, slots] = True
+        self.positions = self.positions - rows.bincount(minlength=len(self.positions))
+
+    @property
+    def slot(self) -> int:
+        """Where each row's latest token is held."""
+        return self._filled - 1
+
     def step(self, tokens: Tensor) -> None:
+        if self._filled == self._hidden_own.shape[1]:
+            self._hidden_own = pad(self._hidden_own, (0, self._new_tokens))
+            for layer in self._own.values():
+                layer[:] = [pad(states, (0, 0, 0, self._new_tokens)) for states in layer]
         self.tokens, self.positions = tokens, self.positions + 1
         self._filled += 1
         hidden = torch.cat(

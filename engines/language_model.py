@@ -65,6 +65,21 @@ class LanguageModel:
             )
             yield from zip(indices, pick(output.logits[0]), strict=True)
 
+    @torch.inference_mode()
+    def likelihoods(self, groups: list[Group]) -> list[list[float]]:
+        """For each group, the log-probability of each suffix after the prefix. Needs prefix sharing."""
+        shifted = [
+            Group(g.prefix[:-1], [g.prefix[-1:] + suffix[:-1] for suffix in g.suffixes]) for g in groups
+        ]
+        packed = Packed(shifted, self.model.device)
+        logits = head(self.model, hidden_states(self.model, packed)[torch.cat(packed.suffix_places)]).float()
+        targets = torch.tensor(
+            [t for g in groups for suffix in g.suffixes for t in suffix], device=logits.device
+        )
+        each = logits.log_softmax(dim=-1).gather(1, targets[:, None])[:, 0].cpu()
+        sums = (float(part.sum()) for part in each.split([len(places) for places in packed.suffix_places]))
+        return [[next(sums) for _ in group.suffixes] for group in groups]
+
     def _decode(self, groups: list[Group], requests: list[Request]) -> Iterator[tuple[int, list[int]]]:
         sampler = _Sampler(requests, self.model.device)
         decoder = Decoder(self.model, groups, sampler.steps)

@@ -8,7 +8,7 @@ from typing import Any
 
 from prefect import artifacts
 
-from ..reports import comparison, evaluation, markdown
+from ..reports import comparison, evaluation, markdown, rationales
 from ..reports.marks import MARKS
 from ..schemas.tables import Row
 from ..store import progress
@@ -67,6 +67,11 @@ def publish(stage: str, run: Run, entry: dict[str, Any]) -> None:
 
 def publish_comparison(result: dict[str, Any]) -> None:
     artifacts.create_markdown_artifact(comparison.as_markdown(result), "factloom-compare")
+
+
+def publish_rationales(result: dict[str, Any]) -> None:
+    shown = markdown.table(rationales.HEADER, rationales.table_rows(result))
+    artifacts.create_markdown_artifact(shown, "factloom-explain")
 
 
 def _as_text(pair: Row) -> str:

@@ -13,6 +13,7 @@ from ..store.run import Run
 from .comparison import plan
 from .dag import SHARDED, STAGES, stages_until
 from .execute import execute
+from .explaining import explain_file
 from .prepare import check, config_for, nothing_to_do, remember
 
 
@@ -58,6 +59,17 @@ def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequ
         from .pipeline import compare
 
         compare(str(run.path), list(variants), seeds, list(settings))
+
+
+def run_explanation(source: str, run: Run, file: Path | None, settings: Sequence[str]) -> None:
+    """As a flow if there is a server to show it, like a single stage."""
+    if not os.environ.get("PREFECT_API_URL"):
+        explain_file(source, run, file, settings)
+        return
+    with _prefect():
+        from .pipeline import explain
+
+        explain(source, str(run.path), str(file.absolute()) if file else None, list(settings))
 
 
 @contextmanager

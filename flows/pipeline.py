@@ -16,6 +16,7 @@ from ..store.run import Run
 from . import artifacts, cluster, comparison
 from .dag import SHARDED, STAGES, Stage, parents, stages_until
 from .execute import execute
+from .explaining import explain_file
 from .prepare import check, config_for, remember
 
 
@@ -63,6 +64,21 @@ def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list
             name = f"variant {number + 1} of {len(trials)}"
             _trial_task.with_options(name="trial", task_run_name=name)(run_folder, trial)
         artifacts.publish_comparison(comparison.summarise(run, trials))
+
+
+@flow(name="factloom-explain", persist_result=False)
+def explain(input: str, out: str, config_file: str | None = None, settings: list[str] | None = None) -> None:
+    """An answer and its rationale for each input, by dual-reward decoding.
+
+    Args:
+        input: A file with the columns that explain.prompt names.
+        out: The run folder.
+        config_file: A TOML file. Without one, the run folder's remembered config is used.
+        settings: KEY=VALUE settings on top of it.
+    """
+    with artifacts.showing_progress():
+        result = explain_file(input, Run(out), Path(config_file) if config_file else None, settings or ())
+    artifacts.publish_rationales(result)
 
 
 def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:

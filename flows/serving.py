@@ -93,7 +93,7 @@ def serve(
     from prefect.schedules import Cron
     from prefect.types.entrypoint import EntrypointType
 
-    from .pipeline import STAGE_FLOWS, compare, pipeline
+    from .pipeline import STAGE_FLOWS, compare, explain, pipeline
 
     try:
         schedule = Cron(cron, timezone=timezone) if cron else None
@@ -104,6 +104,7 @@ def serve(
     deployments: list[Any] = [
         pipeline.to_deployment("pipeline", parameters=defaults, schedule=schedule, **by_module)
     ]
+    deployments.append(explain.to_deployment("explain", **by_module))
     for name, flow in (STAGE_FLOWS | {"compare": compare}).items():
         deployments.append(flow.to_deployment(name, parameters=folder, **by_module))
     say(f"Serving {len(deployments)} deployments, one run at a time. Stop with Ctrl-C.")

@@ -33,7 +33,11 @@ The questions keep the licence of their source.
 
 def dataset_card(run: Run, settings: Row) -> str:
     sources = {row["source"] for row in run.rows("responses", ["source"])}
-    origins = {"policy": f"sampled from {settings['model']}", "input": "given in the input"}
+    origins = {
+        "policy": f"sampled from {settings['model']}",
+        "input": "given in the input",
+        "search": "by dual-reward search (off-policy)",
+    }
     facts = {
         "Pairs": run.count("pairs"),
         "Lists": run.count("lists"),

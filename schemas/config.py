@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .sections import Engine, Judge, Model, NameOrPath, Section
+from .sections import Engine, Judge, Model, NameOrPath, Search, Section
 from .training import WEIGHTED_BY_PREFERENCE, Train
 
 
@@ -61,6 +61,7 @@ class Sample(Engine):
     """Sample from the likeliest tokens that hold this much probability."""
     system: str | None = None
     """A system prompt, for sampling and training alike."""
+    search: Search = Search()
 
 
 class Split(Section):
@@ -180,6 +181,44 @@ class Evaluate(Section):
     annotate: Annotate = Annotate()
 
 
+class Explain(Section):
+    prompt: str = "{question}"
+    """What the model is asked. Names in braces are columns of the input."""
+    labels: list[str] = []
+    """The possible answers. Empty: any short answer."""
+    separator: str = Field(", because", min_length=1)
+    """What stands between the answer and its rationale."""
+    max_tokens: int = Field(48, ge=1)
+    """The longest rationale. It also ends with its line."""
+    classifier: NameOrPath | None = None
+    """For the local reward: a sequence classifier, whose class names are the labels, or `classes`."""
+    classes: list[str] = []
+    """The classifier's class for each of `labels`, in the same order."""
+    classifier_columns: list[str] = Field([], max_length=2)
+    """The one or two columns that it reads. Unset: those of the prompt."""
+    local_reward: bool = True
+    """Steer the answer: by the classifier if there are labels, else by the expert."""
+    global_reward: bool = True
+    """Steer each token by the expert."""
+    hint: bool = False
+    """Put the classifier's label in the prompt, as a baseline."""
+    insertions: int = Field(0, ge=0)
+    """For the faithfulness test: copies of each input, each with one word inserted."""
+    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
+    """As `sample.dtype`."""
+    search: Search = Search()
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.classifier and len(set(self.labels)) < 2:
+            raise ValueError("a classifier needs explain.labels, two or more")
+        if self.classes and len(self.classes) != len(self.labels):
+            raise ValueError("explain.classes needs one class for each of explain.labels")
+        if self.hint and not self.classifier:
+            raise ValueError("explain.hint needs explain.classifier")
+        return self
+
+
 class Ray(Section):
     address: str | None = None
     """Shard sampling and annotating: `local` for this machine's GPUs, or the address of a Ray cluster."""
@@ -202,6 +241,7 @@ class Config(Model):
     rank: Rank = Rank()
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
+    explain: Explain = Explain()
     ray: Ray = Ray()
 
     @model_validator(mode="after")
@@ -217,6 +257,14 @@ class Config(Model):
             )
         if self.train.loss == "kto" and self.pair.strategy == "all":
             raise ValueError("pair.strategy=all would show kto the same response as both good and bad")
+        if self.sample.search.expert and (
+            self.sample.base_url
+            or self.sample.engine not in ("auto", "transformers")
+            or self.sample.top_p < 1
+        ):
+            raise ValueError("sample.search runs on the transformers engine, and without sample.top_p")
+        if self.sample.search.expert and not self.sample.temperature:
+            raise ValueError("sample.search needs a temperature above 0; for greedy search, set its mode")
         if self.ingest.select != "random" and not self.ingest.budget:
             raise ValueError(f"ingest.select={self.ingest.select} needs ingest.budget")
         if self.train.rounds > 1 and not self.ingest.test_share:

@@ -91,3 +91,18 @@ class Judge(Engine):
     """As `trust_remote_code`, for this model."""
     template_arguments: dict[str, Any] = {}
     """As `template_arguments`, for this model."""
+
+
+class Search(Section):
+    """A particle search under an expert's reward."""
+
+    expert: NameOrPath | None = None
+    """The language model whose probability of the text is the global reward. Its tokenizer may differ."""
+    power: float = Field(0.5, gt=0)
+    """The reward is that probability to this power."""
+    particles: int = Field(10, ge=1)
+    """Sequences kept at each step."""
+    candidates: int = Field(3, ge=1)
+    """Tokens by which each is extended."""
+    mode: Literal["sample", "greedy"] = "sample"
+    """`sample` resamples without bias; `greedy` keeps the top candidates."""

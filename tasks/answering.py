@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..engines.choose import engine_name
 from ..schemas.config import Config, Score
+from ..schemas.sections import Search
 from ..schemas.tables import Row
 from ..store.run import Run
 from .annotate import annotate
@@ -21,6 +22,7 @@ def sampling_with(config: Config, model: Path | str | None) -> Config:
     """The config with another model, or with the base model, on an engine that can load either."""
     if engine_name(config.sample) == "openai":  # No server has the trained model; compare on equal terms.
         config = config.changed("sample", engine="auto", base_url=None)
+    config = config.changed("sample", search=Search())  # The model is measured, not the search.
     return config.model_copy(update={"model": str(model), "revision": None}) if model else config
 
 

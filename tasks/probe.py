@@ -15,6 +15,7 @@ from ..engines.base import Completion, Failure, Request
 from ..engines.choose import open_engine
 from ..engines.reuse import generate
 from ..schemas.config import Config
+from ..schemas.sections import Search
 from ..schemas.tables import Row
 from ..store.keys import key, row_id, seed
 from ..store.run import Drops, Run
@@ -46,7 +47,11 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
 
 
 def probe(run: Run, config: Config) -> Outcome:
-    facts, n, own = _with_questions(run, config, list(_facts(run, config))), config.probe.n, config.sample
+    facts, n, own = (
+        _with_questions(run, config, list(_facts(run, config))),
+        config.probe.n,
+        config.changed("sample", search=Search()).sample,
+    )
     requests = [
         Request(prompt_for(fact.question, config), _ANSWER_TOKENS, own.temperature, own.top_p, own_seed)
         for fact in facts

@@ -62,6 +62,7 @@ def sample(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
         failures = compute(config, cache, missing)
         require_most("sample", failures.values(), wanted)
 
+        source = "search" if config.sample.search.expert else "policy"
         counts = Counter(computed=len(missing) - len(failures))
         with run.drops("sample") as drops, run.write("responses") as responses:
             for question, (provided,) in run.by_question("provided"):
@@ -71,7 +72,7 @@ def sample(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
                     if failure := failures.get(request_key):
                         failed[failure.reason] = failure
                     else:
-                        answers.append(_as_sampled(Completion(*cache[request_key])))
+                        answers.append(_as_sampled(Completion(*cache[request_key]), source))
                 for failure in failed.values():
                     drops.add(question["question_id"], failure.reason, failure.detail)
                 for row in _merged(question["question_id"], answers):
@@ -99,21 +100,21 @@ def _requests(question: Row, config: Config, identity: Any) -> Iterator[tuple[st
         )
 
 
-def _as_sampled(completion: Completion) -> Row:
+def _as_sampled(completion: Completion, source: str) -> Row:
     return {
         "text": completion.text,
         "finish_reason": completion.finish_reason,
         "answer_start": answer_start(completion.text, completion.in_thinking),
         "tokens": completion.tokens,
-        "source": "policy",
+        "source": source,
+        "off_policy": source != "policy",
     }
 
 
 def _as_provided(row: Row) -> Row:
     completion = Completion(row["text"], "stop", 0)
-    return _as_sampled(completion) | {
+    return _as_sampled(completion, "input") | {
         "tokens": None,
-        "source": "input",
         "score": row["score"],
         "votes": row["votes"],
     }
