@@ -10,7 +10,8 @@ _IRREGULAR = (
     "is|are|was|were|has|have|had|does|did|can|could|will|would|may|became|becomes|began|begins|won|wrote|led|"
     "made|makes|took|takes|went|grew|got|gave|gives|held|holds|left|lost|met|ran|runs|rose|sold|spent|taught|"
     "built|came|fell|fought|found|drew|sang|saw|kept|brought|lies|stands|flows|remains|serves|includes|"
-    "contains|consists|covers|lives|plays|works|uses|provides|produces|helps|reaches|connects|passes"
+    "contains|consists|covers|lives|plays|works|uses|provides|produces|helps|reaches|connects|passes|"
+    "rises|falls|grows|comes|goes|sits|spans|stretches|eats|teaches|writes|owns|offers|attracts|rebuilt|flew"
 )
 VERB = rf"(?:(?:also|later|then|now|still|never|often|first|[a-z]+ly) )?(?:{_IRREGULAR}|[a-z]{{2,}}(?<!e)ed(?<!hundred))\b"
 _FIRST_VERB = re.compile(rf" (?={VERB})")
@@ -52,6 +53,8 @@ def split_clauses(sentence: str) -> list[Clause]:
             continue
         if len(terms(left)) - len(terms(subject)) < 2:
             continue  # "She wrote and directed the film."
+        if joint["predicate"] and re.search(r"\b(?:who|which)\b", hidden):
+            continue  # It may go on about either.
         if joint["relative"]:
             named = _LAST_NAME.search(left)
             if _DESCRIPTION.search(hidden) and not named:

@@ -35,7 +35,7 @@ def run_pipeline(
     with _prefect():
         from .pipeline import pipeline
 
-        pipeline(source, str(run.path), str(file.absolute()) if file else None, list(settings), until)
+        pipeline(source, str(run.path), str(file.absolute()) if file else "", list(settings), stages[-1].name)
 
 
 def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
@@ -69,7 +69,7 @@ def run_explanation(source: str, run: Run, file: Path | None, settings: Sequence
     with _prefect():
         from .pipeline import explain
 
-        explain(source, str(run.path), str(file.absolute()) if file else None, list(settings))
+        explain(source, str(run.path), str(file.absolute()) if file else "", list(settings))
 
 
 @contextmanager

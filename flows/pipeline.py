@@ -6,7 +6,7 @@ Parameters are flat, because the UI's form shows wrong defaults for nested model
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from prefect import Flow, flow, task
 from prefect.cache_policies import NO_CACHE
@@ -19,14 +19,20 @@ from .execute import execute
 from .explaining import explain_file
 from .prepare import check, config_for, remember
 
+# The form shows a choice for this, and two tabs for anything that may be None.
+if TYPE_CHECKING:
+    StageName = str
+else:
+    StageName = Literal[tuple(STAGES)]
+
 
 @flow(name="factloom", persist_result=False)
 def pipeline(
     input: str,
     out: str,
-    config_file: str | None = None,
-    settings: list[str] | None = None,
-    until: str | None = None,
+    config_file: str = "",
+    settings: list[str] = [],
+    until: StageName = "report",
 ) -> None:
     """From questions to a trained model. Only what is new is computed.
 
@@ -38,7 +44,7 @@ def pipeline(
         until: The last stage to run.
     """
     run = Run(out)
-    config = config_for(run, Path(config_file) if config_file else None, settings or ())
+    config = config_for(run, Path(config_file) if config_file else None, settings)
     stages = stages_until(until, config)
     check(input, config, stages)
     run.create()
@@ -48,7 +54,7 @@ def pipeline(
 
 
 @flow(name="factloom-compare", persist_result=False)
-def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list[str] | None = None) -> None:
+def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list[str] = []) -> None:
     """Train several ways on one run's rows, and put the results in one table and plot.
 
     Args:
@@ -58,7 +64,7 @@ def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list
         settings: KEY=VALUE settings for all of them.
     """
     run = Run(run_folder)
-    trials = comparison.plan(run, variants, seeds, settings or ())
+    trials = comparison.plan(run, variants, seeds, settings)
     with run.locked():
         for number, trial in enumerate(trials):
             name = f"variant {number + 1} of {len(trials)}"
@@ -67,7 +73,7 @@ def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list
 
 
 @flow(name="factloom-explain", persist_result=False)
-def explain(input: str, out: str, config_file: str | None = None, settings: list[str] | None = None) -> None:
+def explain(input: str, out: str, config_file: str = "", settings: list[str] = []) -> None:
     """An answer and its rationale for each input, by dual-reward decoding.
 
     Args:
@@ -77,7 +83,7 @@ def explain(input: str, out: str, config_file: str | None = None, settings: list
         settings: KEY=VALUE settings on top of it.
     """
     with artifacts.showing_progress():
-        result = explain_file(input, Run(out), Path(config_file) if config_file else None, settings or ())
+        result = explain_file(input, Run(out), Path(config_file) if config_file else None, settings)
     artifacts.publish_rationales(result)
 
 
@@ -86,7 +92,9 @@ def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
     for stage in stages:
         # The report shows whatever there is, so it follows the stages that nothing else does.
         earlier = [s for s in done if s.name in ("rank", "evaluate")] if stage.name == "report" else []
-        upstream = [done[parent] for parent in earlier or parents(stage, config) if parent in done]
+        direct = parents(stage, config)
+        implied = {grandparent for parent in direct for grandparent in parents(parent, config)}
+        upstream = [done[s] for s in earlier or direct if s in done and (s in earlier or s not in implied)]
         done[stage] = _stage_task.with_options(name=stage.name, task_run_name=stage.name)(
             stage.name, str(run.path), wait_for=upstream
         )
@@ -111,7 +119,7 @@ def _trial_task(run_folder: str, trial: comparison.Trial) -> None:
 
 
 def _stage_flow(stage: Stage) -> Flow[..., None]:
-    def alone(run_folder: str, settings: list[str] | None = None) -> None:
+    def alone(run_folder: str, settings: list[str] = []) -> None:
         """One stage.
 
         Args:
@@ -121,7 +129,7 @@ def _stage_flow(stage: Stage) -> Flow[..., None]:
         run = Run(run_folder)
         run.record()
         with run.locked():
-            config = config_for(run, None, settings or ())
+            config = config_for(run, None, settings)
             remember(run, config)
             _run_stages([stage], run, config)
 

@@ -267,7 +267,7 @@ def test_a_users_annotator_is_held_to_the_contract():
 def labelled(tmp_path):
     """People mark most of the false sentences, and a few of the true ones."""
     chance, rows = random.Random(0), []
-    for number in range(200):
+    for number in range(800):
         first = chance.choice(TRUE + FALSE + ["Salmon guard the harbour bridge."])
         marked = chance.random() < (0.1 if first in TRUE else 0.7)
         row = {

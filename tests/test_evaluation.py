@@ -87,7 +87,7 @@ def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cl
         *("evaluate.judge.engine=transformers", "evaluate.annotate.annotator=overlap:Overlap"),
         "annotate.annotator=nowhere:Never",
     ]
-    assert "an annotator that training did not use" in cli("evaluate", tmp_path / "run", *sets(*settings))
+    assert "by an annotator that training" in cli("evaluate", tmp_path / "run", *sets(*settings))
     result = json.loads((tmp_path / "run" / "evaluation.json").read_text())
     assert result["before"] == result["after"]
     assert result["after"]["judge_win_rate"] == result["after"]["reward_win_rate"] == 0.5
@@ -173,7 +173,7 @@ def test_a_comparison_trains_each_variant_and_seed_on_the_same_rows(tmp_path, ti
     assert [len(variant["seeds"]) for variant in result["variants"].values()] == [2, 2]
     assert len(list((run.path / "models").iterdir())) == 4
     assert "soft &lt;b&gt;" in (run.path / "comparison.svg").read_text()
-    assert "| base |" in (run.path / "comparison.md").read_text()
+    assert "| `base` |" in (run.path / "comparison.md").read_text()
     assert not (run.path / "model").exists()
 
 
@@ -189,10 +189,10 @@ def test_a_budget_takes_near_or_far_topics_and_topics_before_questions(tmp_path,
 
     def kept(*settings):
         shutil.rmtree(tmp_path / "run", ignore_errors=True)
-        common = ('ingest.targets=["Queen Elizabeth"]', f"ingest.embedder={embedder}")
+        common = ('ingest.targets=["Queen Victoria"]', f"ingest.embedder={embedder}")
         run_rows(tmp_path, rows, *common, *settings, until="ingest")
         return Counter(row["topic"] for row in table(tmp_path / "run", "questions"))
 
-    assert kept("ingest.budget=6", "ingest.select=near") == dict(zip(topics, (2, 2, 1, 1), strict=True))
-    assert set(kept("ingest.budget=2", "ingest.select=far")) == set(topics[2:])
-    assert len(table(tmp_path / "run", "dropped")) == 10
+    assert kept("ingest.budget=5", "ingest.select=near") == dict(zip(topics, (2, 1, 1, 1), strict=True))
+    assert set(kept("ingest.budget=3", "ingest.select=far")) == set(topics[1:])
+    assert len(table(tmp_path / "run", "dropped")) == 9

@@ -102,5 +102,9 @@ def test_markdown_keeps_foreign_text_inside_code():
 
     from factloom.reports import markdown
 
-    text = f"{markdown.block(MARKUP + chr(10) + '```' + chr(10) + MARKUP)}\n\n{markdown.table(['a'], [[markdown.code(MARKUP + '|')]])}"
+    text = (
+        markdown.block(f"{MARKUP}\n```\n{MARKUP}")
+        + "\n\n"
+        + markdown.table(["a"], [[markdown.code(f"|{MARKUP}")]])
+    )
     assert "<img" not in MarkdownIt("commonmark").enable("table").render(text)

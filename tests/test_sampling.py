@@ -144,7 +144,7 @@ def test_a_key_that_the_server_quotes_reaches_no_file(tmp_path, scripted, monkey
     assert "very-secret" not in (tmp_path / "run" / "run.json").read_text()
     scripted.reply = lambda body: (401, error)
     with pytest.raises(InputError, match="refused the key in OPENAI_API_KEY"):
-        run_rows(tmp_path, DEMO[:3])
+        run_rows(tmp_path, DEMO[:3], "sample.n=2")
 
 
 def test_a_label_that_a_server_does_not_list_is_missing_and_not_zero(scripted):

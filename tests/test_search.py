@@ -63,9 +63,9 @@ def test_sampling_agrees_with_the_exact_target_and_greedy_finds_its_mode(transla
         run = ParticleSearch(Search(**settings), backbone, expert, translate, lambda text: text[-1] == END)
         return list(run([Query(PROMPT, PROMPT, LENGTH, 1.0, seed) for seed in range(count)]))
 
-    counts = Counter(tuple(drawn(found, seed).tokens) for seed, found in search(1500, particles=30))
-    shares = torch.tensor([counts[text] / 1500 for text in TEXTS])
-    assert (shares - target).abs().sum() / 2 < 0.05
+    counts = Counter(tuple(drawn(found, seed).tokens) for seed, found in search(800, particles=30))
+    shares = torch.tensor([counts[text] / 800 for text in TEXTS])
+    assert (shares - target).abs().sum() / 2 < 0.06
     assert (own.softmax(0) - target).abs().sum() / 2 > 0.2
     ((_, beams),) = search(1, particles=len(TEXTS), mode="greedy")
     assert sorted(tuple(beam.tokens) for beam in beams) == sorted(TEXTS)

@@ -72,7 +72,7 @@ def test_a_cut_off_sentence_is_told_from_a_whole_one(sentence, whole):
         ),
         (
             "She married Karl Moser, who rebuilt and painted bridges.",
-            None,
+            ["She married Karl Moser.", "Karl Moser rebuilt and painted bridges."],
         ),
         ("She wrote and directed the film.", None),
         ("If it rains for days and floods the town, they leave.", None),

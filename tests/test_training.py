@@ -67,7 +67,10 @@ def test_the_loss_starts_at_log_2_and_falls_and_the_model_is_a_standard_one(trai
     ids=" ".join,
 )
 def test_every_objective_lowers_its_loss(trained, settings):
-    log = table(trained("pair.strategy=best_rest", "train.batch_size=4", *settings), "training")
+    log = table(
+        trained("pair.strategy=best_rest", "train.batch_size=4", "train.learning_rate=1e-4", *settings),
+        "training",
+    )
     assert log[-1]["reward_gap"] > 0
     assert log[-1]["loss"] < log[-2]["loss"] or "pair.soft_label=policy" in settings
 

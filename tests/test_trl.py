@@ -84,7 +84,7 @@ def test_the_loss_equals_trls_on_the_same_batch(tmp_path, tiny, run, objective, 
     expected = trainer.compute_loss(policy, next(iter(trainer.get_train_dataloader()))).item()
 
     examples = build_examples(rows, chat, chosen.train, None)
-    loss = StepLoss(chosen.train, examples, kl=trainer._metrics["train"]["kl"][0] if kind == "KTO" else 0)
+    loss = StepLoss(chosen.train, examples, kl=trainer._metrics["eval"]["kl"][0] if kind == "KTO" else 0)
     scorers = [Scorer(model) for model in models()]
     ours = sum(loss(example, *(scorer([example]) for scorer in scorers))[0] for example in examples)
     assert ours.item() == pytest.approx(expected, rel=1e-4)

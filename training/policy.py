@@ -1,5 +1,6 @@
 """The model under training: loading it, spreading it over processes, saving it."""
 
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,9 @@ class Policy:
         self.scorer = Scorer(model if self.sharded else model.to(accelerator.device))
         self._adapted = _add_adapter(model, settings.lora_rank) if lora else None
         if unless_set(settings.gradient_checkpointing, size > _LARGE):
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            # The method's newer name is missing from the older transformers that vLLM may pin.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                model.gradient_checkpointing_enable({"use_reentrant": False})
             for module in model.modules():
                 # Layers checkpoint only in training mode. Their children stay out of it, so nothing drops out.
                 module.training = hasattr(module, "gradient_checkpointing")

@@ -1,0 +1,90 @@
+"""Our engines beside the libraries under them: python benchmarks/sampling.py DATA [on_transformers|on_vllm]"""
+
+import sys
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from common import MODEL, config, show, timed
+
+from factloom.engines.base import Request
+from factloom.engines.choose import open_engine
+from factloom.store.sources import read_source
+
+_SAMPLES, _TOKENS, _TEMPERATURE = 8, 64, 0.8
+_HEADER = ["Engine", "Sequences", "Tokens/s", "Peer", "Ratio", "Mean length", "Peer"]
+
+
+def prompts(data: Path, count: int) -> list[Any]:
+    rows = islice(read_source(str(data / "questions/asqa.jsonl"), "question"), count)
+    return [[{"role": "user", "content": row["question"]}] for _, row in rows]
+
+
+def ours(engine: Any, asked: list[Any], tokens: int = _TOKENS) -> list[int]:
+    repeated = (prompt for prompt in asked for _ in range(_SAMPLES))
+    requests = [Request(prompt, tokens, _TEMPERATURE, seed=seed) for seed, prompt in enumerate(repeated)]
+    return [answer.tokens for _, answer in engine.generate(requests)]
+
+
+def row(name: str, engine: Any, peer: Any, asked: list[Any]) -> list[object]:
+    ours(engine, asked[:1], 2)
+    (own, own_seconds), (theirs, their_seconds) = timed(ours, engine, asked), timed(peer, asked)
+    rates = sum(own) / own_seconds, sum(theirs) / their_seconds
+    return [
+        name,
+        len(own),
+        *rates,
+        f"{rates[0] / rates[1]:.2f}",
+        sum(own) / len(own),
+        sum(theirs) / len(theirs),
+    ]
+
+
+def on_transformers(data: Path) -> None:
+    from transformers import AutoModelForCausalLM
+
+    from factloom.engines.loading import best_device, inference_dtype
+
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=inference_dtype()).to(best_device())
+    chosen = config("sample.engine=transformers")
+    with open_engine(chosen, chosen.sample) as engine:
+
+        def generate(asked: list[Any]) -> list[int]:
+            texts = list(map(engine.chat.render, asked))
+            inputs = engine.chat.tokenizer(texts, padding=True, padding_side="left", return_tensors="pt")
+            options = {
+                "do_sample": True,
+                "temperature": _TEMPERATURE,
+                "top_k": 0,
+                "num_return_sequences": _SAMPLES,
+            }
+            output = model.generate(**inputs.to(model.device), max_new_tokens=_TOKENS, **options)
+            written = output[:, inputs["input_ids"].shape[1] :] != engine.chat.end_token
+            return (written.sum(dim=1) + 1).clamp(max=_TOKENS).tolist()
+
+        show(_HEADER, (row("transformers", engine, generate, prompts(data, count)) for count in (2, 12)))
+
+
+def on_vllm(data: Path) -> None:
+    chosen = config("sample.engine=vllm")
+    with open_engine(chosen, chosen.sample) as engine:
+
+        def raw(asked: list[Any]) -> list[int]:
+            """On the same vLLM instance, so that its settings are the same."""
+            from vllm import SamplingParams
+
+            sampling = SamplingParams(n=_SAMPLES, temperature=_TEMPERATURE, max_tokens=_TOKENS)
+            engine._llm.reset_prefix_cache()
+            return [
+                len(out.token_ids)
+                for done in engine._llm.chat(asked, sampling, use_tqdm=False)
+                for out in done.outputs
+            ]
+
+        show(_HEADER, (row("vLLM", engine, raw, prompts(data, count)) for count in (2, 12)))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ("on_transformers", *(["on_vllm"] if find_spec("vllm") else [])):
+        globals()[part](Path(sys.argv[1]))

@@ -1,0 +1,87 @@
+"""`factloom serve`, through a browser."""
+
+import json
+import re
+import signal
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+from playwright.sync_api import expect
+from support import OVERLAP, answered, command, environment, free_port, sets, table, wait_until, write_lines
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, tiny):
+    folder, port = tmp_path_factory.mktemp("served"), free_port()
+    rows = answered(3)
+    rows[0]["question"] = "What is <img src=x> ![a](b.png)?"
+    write_lines(folder / "a.jsonl", rows)
+    (folder / "tasks.py").write_text("raise SystemExit('this belongs to the user')")
+    settings = sets(OVERLAP, "ingest.test_share=0", f"model={tiny['llama']}")
+    arguments = command(
+        "serve", "a.jsonl", "--out", "nightly", "--port", port, "--cron", "* * * * *", *settings
+    )
+    with (folder / "log").open("w") as log:
+        server = psutil.Popen(
+            arguments, cwd=folder, env=environment(XDG_DATA_HOME=str(folder)), stdout=log, stderr=log
+        )
+    try:
+        wait_until(lambda: "Serving" in (folder / "log").read_text() or server.poll() is not None)
+        assert server.poll() is None, (folder / "log").read_text()
+        yield folder, f"http://127.0.0.1:{port}", (folder / "factloom" / "password").read_text().strip()
+    finally:
+        children = server.children(recursive=True)
+        server.send_signal(signal.SIGINT)
+        _, alive = psutil.wait_procs([server, *children], 60)
+        for process in alive:
+            with suppress(psutil.Error):
+                process.kill()
+    assert not alive
+
+
+def test_the_server_is_closed_to_strangers(served):
+    folder, url, password = served
+    signed_in = tuple(password.split(":"))
+    assert (folder / "factloom" / "password").stat().st_mode & 0o077 == 0
+    assert httpx.get(f"{url}/api/admin/version").status_code == 401
+    assert httpx.post(f"{url}/api/flows/", json={"name": "x"}, auth=signed_in).status_code == 403
+    answer = httpx.get(
+        f"{url}/api/admin/version", auth=signed_in, headers={"Origin": "http://elsewhere.test"}
+    )
+    assert (answer.status_code, answer.headers.get("access-control-allow-origin")) == (200, None)
+    listening = [c.laddr for c in psutil.net_connections() if c.status == "LISTEN"]
+    assert [address.ip for address in listening if url.endswith(f":{address.port}")] == ["127.0.0.1"]
+
+
+def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
+    folder, url, password = served
+    page.set_default_timeout(120_000)
+    page.goto(url)
+    page.fill("input", password)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Deployments").first.click()
+    page.get_by_role("link", name="pipeline", exact=True).click()
+    page.get_by_role("button", name="Run", exact=True).click()
+    page.get_by_role("menuitem", name="Custom run").click()
+    page.get_by_role("textbox", name="out", exact=True).fill(str(folder / "by-hand"))
+    page.get_by_role("button", name="Select until").click()
+    page.get_by_role("option", name="rank").click()
+    with page.expect_response(re.compile("create_flow_run")) as created:
+        page.get_by_role("button", name="Submit").click()
+    page.goto(f"{url}/v2/runs/flow-run/{created.value.json()['id']}")
+    expect(page.get_by_text("Completed").first).to_be_visible(timeout=240_000)
+    assert len(table(folder / "by-hand", "pairs")) == 3
+    assert not (folder / "by-hand" / "model").exists()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("factloom-pair").first.click()
+    expect(page.get_by_text("What is <img src=x> ![a](b.png)?").first).to_be_visible(timeout=60_000)
+
+
+def test_the_schedule_fires(served):
+    nightly = served[0] / "nightly"
+    wait_until((nightly / "report.html").exists)
+    assert json.loads((nightly / "run.json").read_text())["stages"]["train"]["counts"]["computed"] == 3
