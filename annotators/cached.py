@@ -78,4 +78,5 @@ def judge_all(annotator: Annotator, sentences: Sequence[Sentence]) -> Iterator[t
 
 
 def _restored(stored: dict[str, Any]) -> Verdict:
-    return Verdict(**stored | {"claims": [(text, _restored(claim)) for text, claim in stored["claims"]]})
+    stored["claims"] = [(text, _restored(claim)) for text, claim in stored["claims"]]
+    return Verdict(**stored)

@@ -60,7 +60,7 @@ class Grounded(Annotator):
                 yield index, features.measure(texts[place], chunk[index], evidence[place], *probabilities)
 
     def close(self) -> None:
-        if [self.__dict__.pop(name, None) for name in ("_checker", "_embedder")] != [None, None]:
+        if [vars(self).pop(name, None) for name in ("_checker", "_embedder")] != [None, None]:
             from ..engines.loading import release_memory
 
             release_memory()

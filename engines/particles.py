@@ -128,7 +128,7 @@ class ParticleSearch:
         else:  # Systematic resampling.
             shares = np.exp(weights - weights.max()).cumsum()
             picked = shares.searchsorted((np.arange(n) + chance.random()) / n * shares[-1], side="right")
-        return [(at // k, at % k, weights[at] if greedy else 0.0) for at in picked.tolist()]
+        return [(at // k, at % k, float(weights[at]) if greedy else 0.0) for at in picked.tolist()]
 
     def _rewarded(
         self, particles: list[Particle], parents: torch.Tensor, expected: np.ndarray, expert: Expert

@@ -68,15 +68,12 @@ class SearchEngine(TransformersEngine):
             self._translate,
             ends,
         )
-        queries = [
-            Query(
-                *(prompt_tokens(e, r.messages, start) for e in (self, expert or self)),
-                r.max_tokens,
-                r.temperature,
-                r.seed,
+        queries = []
+        for request, start in zip(requests, starts, strict=True):
+            own, theirs = (
+                prompt_tokens(engine, request.messages, start) for engine in (self, expert or self)
             )
-            for r, start in zip(requests, starts, strict=True)
-        ]
+            queries.append(Query(own, theirs, request.max_tokens, request.temperature, request.seed))
         size = max(self.settings.batch_size // self.search.particles, 1)
         for first in range(0, len(queries), size):
             yield from ((first + place, found) for place, found in search(queries[first : first + size]))

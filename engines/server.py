@@ -47,7 +47,7 @@ class ServerEngine(Engine):
         return self._each(prompts, lambda messages: self._score(messages, labels, tokens))
 
     def close(self) -> None:
-        if client := self.__dict__.pop("_client", None):
+        if client := vars(self).pop("_client", None):
             client.close()
 
     @property

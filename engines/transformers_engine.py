@@ -16,7 +16,7 @@ class TransformersEngine(LocalEngine):
         return super().identity() | {"engine": "transformers", "dtype": self.settings.dtype}
 
     def close(self) -> None:
-        if self.__dict__.pop("language_model", None) is not None:
+        if vars(self).pop("language_model", None) is not None:
             from .loading import release_memory
 
             release_memory()

@@ -45,7 +45,7 @@ class VllmEngine(LocalEngine):
 
     def close(self) -> None:
         self._cleanup.close()
-        self.__dict__.pop("_llm", None)
+        vars(self).pop("_llm", None)
 
     @cached_property
     def _llm(self) -> Any:

@@ -26,6 +26,7 @@ def spread(stage: str, run: Run, config: Config) -> None:
     import ray
     from prefect_ray import RayTaskRunner
     from prefect_ray.context import remote_options
+    from ray.exceptions import RayError
 
     options = {"address": config.ray.address, "logging_level": "error"} | (
         {"include_dashboard": False} if local else {}
@@ -44,7 +45,7 @@ def spread(stage: str, run: Run, config: Config) -> None:
                 ]
             for future in futures:
                 future.result()
-    except (ConnectionError, ray.exceptions.RayError) as error:
+    except (ConnectionError, RayError) as error:
         raise FactloomError(f"Ray failed at {config.ray.address}: {error}\nFinished rows are kept.") from None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -90,6 +91,9 @@ def _prefect() -> Iterator[None]:
 
     # The embedded server listens on loopback, where other users and web pages could reach it.
     password = f"factloom:{secrets.token_urlsafe()}"
-    locked = {settings.PREFECT_API_AUTH_STRING: password, settings.PREFECT_SERVER_API_AUTH_STRING: password}
+    locked: Any = {
+        settings.PREFECT_API_AUTH_STRING: password,
+        settings.PREFECT_SERVER_API_AUTH_STRING: password,
+    }
     with settings.temporary_settings({} if settings.get_current_settings().api.url else locked):
         yield

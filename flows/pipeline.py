@@ -135,7 +135,7 @@ def _stage_flow(stage: Stage) -> Flow[..., None]:
 
     # Deployments find a flow by its module and name.
     alone.__name__ = alone.__qualname__ = stage.name
-    return flow(alone, name=f"factloom-{stage.name}", description=stage.purpose, persist_result=False)
+    return flow(name=f"factloom-{stage.name}", description=stage.purpose, persist_result=False)(alone)
 
 
 STAGE_FLOWS = {name: _stage_flow(stage) for name, stage in STAGES.items()}

@@ -42,7 +42,7 @@ def agreement(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> dict[str, A
     by_topic = _pair_agreements(judged)
     agreeing, pairs = (np.array([total(by_topic[name]) for name in names]) for total in (sum, len))
 
-    def figures(drawn: np.ndarray) -> list[float]:
+    def figures(drawn: np.ndarray) -> list[Any]:
         weight = drawn[topic]
         bad, good = weight * truth, weight * ~truth
         bad_at, good_at = np.bincount(level, bad), np.bincount(level, good)

@@ -41,7 +41,7 @@ def dataset_card(run: Run, settings: Row) -> str:
     facts = {
         "Pairs": run.count("pairs"),
         "Lists": run.count("lists"),
-        "Responses": ", ".join(origins.get(source, source) for source in sorted(sources)),
+        "Responses": ", ".join(origins[source] for source in sorted(sources)),
         "Annotator": settings["annotate"]["annotator"] if run.count("annotations") else "none",
         "Score": ", ".join(sorted({row["method"] for row in run.rows("scores", ["method"])})),
         "Soft label": settings["pair"]["soft_label"],

@@ -15,7 +15,7 @@ _TITLES = {"accuracy": "Accuracy", "changed": "Answers changed by a word", "fait
 
 def summarise(rows: Iterable[Row]) -> dict[str, Any]:
     """Faithfulness is the share of changed answers whose rationale mentions the inserted word."""
-    sums: dict[str, Counter[tuple[str, bool]]] = defaultdict(Counter)
+    sums: dict[str, Counter[tuple[str, Any]]] = defaultdict(Counter)
     for row in rows:
         correct = (
             None

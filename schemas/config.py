@@ -27,16 +27,16 @@ class Columns(Section):
 
 
 class Ingest(Section):
-    test_share: float = Field(0.2, ge=0, le=1)
+    test_share: float = Field(default=0.2, ge=0, le=1)
     """Share of the topics held out, half as `validation` and half as `test`."""
     columns: Columns = Columns()
     corpus: NameOrPath | None = None
     """Where rows without a reference find one: a table, a folder of text files, or FActScore's SQLite file."""
     lookup: Literal["auto", "topic", "search"] = "auto"
     """`topic` matches titles, `search` searches for the question. `auto` searches if a row has no topic."""
-    search_results: int = Field(3, ge=1)
+    search_results: int = Field(default=3, ge=1)
     """Documents that a search joins into one reference."""
-    budget: int | None = Field(None, ge=1)
+    budget: int | None = Field(default=None, ge=1)
     """The most `train` questions to keep. Every topic gets one before any gets a second."""
     select: Literal["random", "near", "far"] = "random"
     """Which topics come first under the budget: those near the targets, or far from them."""
@@ -51,13 +51,13 @@ class Ingest(Section):
 
 
 class Sample(Engine):
-    n: int = Field(6, ge=1)
+    n: int = Field(default=6, ge=1)
     """Responses for each question."""
-    max_tokens: int = Field(192, ge=1)
+    max_tokens: int = Field(default=192, ge=1)
     """The longest response."""
-    temperature: float = Field(0.8, ge=0)
+    temperature: float = Field(default=0.8, ge=0)
     """0 is greedy."""
-    top_p: float = Field(1.0, gt=0, le=1)
+    top_p: float = Field(default=1.0, gt=0, le=1)
     """Sample from the likeliest tokens that hold this much probability."""
     system: str | None = None
     """A system prompt, for sampling and training alike."""
@@ -76,11 +76,11 @@ ANAH_V2 = "opencompass/anah-v2"
 class Annotate(Section):
     annotator: str = "grounded"
     """`grounded`, `judge`, `anah`, `anah-v2`, `atomic`, or your own as `module:Class`."""
-    threshold: float | None = Field(None, gt=0, lt=1)
+    threshold: float | None = Field(default=None, gt=0, lt=1)
     """A sentence is hallucinated from this probability up. Unset: the calibration's, or else 0.5."""
     calibration: NameOrPath | None = None
     """A file that `factloom audit --fit` wrote."""
-    languages: list[str] | None = Field(None, min_length=1)
+    languages: list[str] | None = Field(default=None, min_length=1)
     """The languages that the models can judge, such as `["en", "de"]`. Unset: English; `anah`: and Chinese."""
     checker: NameOrPath = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
     """The NLI or MiniCheck model of `grounded`."""
@@ -88,9 +88,9 @@ class Annotate(Section):
     """The sentence-transformers model with which `grounded` ranks evidence."""
     prompts: NameOrPath | None = None
     """A TOML file whose entries replace our prompts."""
-    votes: int = Field(1, ge=1)
+    votes: int = Field(default=1, ge=1)
     """For `anah`: conversations for each sentence. With several they are sampled, and the majority wins."""
-    reference_tokens: int | None = Field(None, ge=32)
+    reference_tokens: int | None = Field(default=None, ge=32)
     """A longer reference is narrowed by retrieval. Unset: what fits the language model's context."""
     claims: Literal["auto", "splitter", "llm"] = "auto"
     """What makes the claims of `atomic`. `auto` is `llm` if `annotate.llm.model` is set."""
@@ -130,11 +130,11 @@ class Score(Section):
 
 
 class Probe(Section):
-    ratio: float = Field(0, ge=0)
+    ratio: float = Field(default=0, ge=0)
     """Atomic pairs to mix in for each response pair or list. Above 0, `run` includes the probe stage."""
-    n: int = Field(6, ge=2)
+    n: int = Field(default=6, ge=2)
     """Short answers sampled for each fact."""
-    facts: int = Field(4, ge=1)
+    facts: int = Field(default=4, ge=1)
     """The most facts probed for each question."""
     llm: Judge = Judge()
 
@@ -142,26 +142,26 @@ class Probe(Section):
 class Pair(Section):
     strategy: Literal["best_worst", "best_rest", "rest_worst", "all"] = "best_worst"
     """Which responses to a question are paired."""
-    min_margin: float = Field(0, ge=0)
+    min_margin: float = Field(default=0, ge=0)
     """The least difference in score that makes a pair. A tie never does."""
     soft_label: Literal["bradley_terry", "calibrated", "votes", "judge", "policy", "hard"] = "bradley_terry"
     """The source of `preference`."""
-    temperature: float | None = Field(None, gt=0)
+    temperature: float | None = Field(default=None, gt=0)
     """Bradley–Terry's T. Unset: 0.2 for factuality scores, 1 for other scores."""
-    label_noise: float = Field(0, ge=0, lt=0.5)
+    label_noise: float = Field(default=0, ge=0, lt=0.5)
     """For `votes`: the chance that a vote is flipped."""
     judge: Judge = Judge()
 
 
 class Rank(Section):
-    size: int = Field(8, ge=2)
+    size: int = Field(default=8, ge=2)
     """The longest list: the best two, the worst two and the others at random."""
 
 
 class Evaluate(Section):
     model: NameOrPath | None = None
     """The model to compare with the base model. Unset: the one that this run trained."""
-    n: int | None = Field(None, ge=1)
+    n: int | None = Field(default=None, ge=1)
     """Answers for each held-out question. Unset: `sample.n`."""
     split: Literal["both", "validation", "test"] = "both"
     """The held-out topics to measure on. Use `validation` while you choose settings."""
@@ -175,7 +175,7 @@ class Evaluate(Section):
     """A file with `question`, and `answer`: the accepted strings."""
     false_premises: NameOrPath | None = None
     """A file with `question`, and `label`: 1 where the premise is false."""
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
     """The most questions taken from each of those three files."""
     judge: Judge = Judge()
     annotate: Annotate = Annotate()
@@ -186,15 +186,15 @@ class Explain(Section):
     """What the model is asked. Names in braces are columns of the input."""
     labels: list[str] = []
     """The possible answers. Empty: any short answer."""
-    separator: str = Field(", because", min_length=1)
+    separator: str = Field(default=", because", min_length=1)
     """What stands between the answer and its rationale."""
-    max_tokens: int = Field(48, ge=1)
+    max_tokens: int = Field(default=48, ge=1)
     """The longest rationale. It also ends with its line."""
     classifier: NameOrPath | None = None
     """For the local reward: a sequence classifier, whose class names are the labels, or `classes`."""
     classes: list[str] = []
     """The classifier's class for each of `labels`, in the same order."""
-    classifier_columns: list[str] = Field([], max_length=2)
+    classifier_columns: list[str] = Field(default=[], max_length=2)
     """The one or two columns that it reads. Unset: those of the prompt."""
     local_reward: bool = True
     """Steer the answer: by the classifier if there are labels, else by the expert."""
@@ -202,7 +202,7 @@ class Explain(Section):
     """Steer each token by the expert."""
     hint: bool = False
     """Put the classifier's label in the prompt, as a baseline."""
-    insertions: int = Field(0, ge=0)
+    insertions: int = Field(default=0, ge=0)
     """For the faithfulness test: copies of each input, each with one word inserted."""
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     """As `sample.dtype`."""
@@ -222,14 +222,14 @@ class Explain(Section):
 class Ray(Section):
     address: str | None = None
     """Shard sampling and annotating: `local` for this machine's GPUs, or the address of a Ray cluster."""
-    gpus_per_worker: float | None = Field(None, ge=0)
+    gpus_per_worker: float | None = Field(default=None, ge=0)
     """Unset: vLLM's `tensor_parallel_size` or 1, and 0 on a cluster without GPUs."""
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """Unset: as many as the GPUs allow; without GPUs, one for each node, and at least two."""
 
 
 class Config(Model):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds sampling and training. The split of topics does not depend on it."""
     ingest: Ingest = Ingest()
     sample: Sample = Sample()

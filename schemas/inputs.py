@@ -58,7 +58,7 @@ class InputRow(BaseModel):
             if self.responses:
                 raise ValueError("it has both response and responses; give one")
             self.responses = [self.response]
-        if isinstance(self.scores, float):
+        if isinstance(self.scores, int | float):
             self.scores = [self.scores]
         if self.votes and isinstance(self.votes[0], float):  # One response's ratings, or one for each.
             flat: Any = self.votes

@@ -29,7 +29,7 @@ class Section(BaseModel):
 class Model(Section):
     """A language model, and how its prompts are rendered."""
 
-    model: NameOrPath = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    model: NameOrPath = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """Hub name, or the folder of a model or of a LoRA adapter."""
     revision: str | None = None
     """Hub revision. For a served model, any text: change it when the weights behind the name change."""
@@ -46,7 +46,7 @@ class Engine(Section):
     """`auto` is `openai` if `base_url` is set, else `vllm` where it is installed, else `transformers`."""
     vllm: dict[str, Any] = {}
     """Arguments of `vllm.LLM`, such as `tensor_parallel_size`."""
-    batch_size: int = Field(128, ge=1)
+    batch_size: int = Field(default=128, ge=1)
     """Sequences at a time on transformers."""
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU, where batching then changes no text."""
@@ -54,13 +54,13 @@ class Engine(Section):
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     served_model: str | None = None
     """The model's name on that server, if it differs from `model`."""
-    api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: str = Field(default="OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The environment variable that holds the server's key."""
-    concurrency: int = Field(32, ge=1)
+    concurrency: int = Field(default=32, ge=1)
     """Requests in flight at a time."""
-    timeout: float = Field(300, gt=0)
+    timeout: float = Field(default=300, gt=0)
     """Seconds to wait for each answer."""
-    retries: int = Field(4, ge=0)
+    retries: int = Field(default=4, ge=0)
     """Further tries after a timeout, a 429 or a 5xx answer."""
 
     @model_validator(mode="after")
@@ -98,11 +98,11 @@ class Search(Section):
 
     expert: NameOrPath | None = None
     """The language model whose probability of the text is the global reward. Its tokenizer may differ."""
-    power: float = Field(0.5, gt=0)
+    power: float = Field(default=0.5, gt=0)
     """The reward is that probability to this power."""
-    particles: int = Field(10, ge=1)
+    particles: int = Field(default=10, ge=1)
     """Sequences kept at each step."""
-    candidates: int = Field(3, ge=1)
+    candidates: int = Field(default=3, ge=1)
     """Tokens by which each is extended."""
     mode: Literal["sample", "greedy"] = "sample"
     """`sample` resamples without bias; `greedy` keeps the top candidates."""

@@ -25,61 +25,61 @@ class Train(Section):
     """Under a mask, count `no_fact` and repeated sentences as good, as the Mask-DPO paper does."""
     end_token: Literal["both", "always"] = "both"
     """`both` counts the end token only if all the compared responses ended; `always` wherever one did."""
-    beta: float | None = Field(None, gt=0)
+    beta: float | None = Field(default=None, gt=0)
     """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
-    sft_weight: float = Field(0, ge=0)
+    sft_weight: float = Field(default=0, ge=0)
     """Weight of an added SFT term on the chosen (or best) response's counted tokens."""
-    sft_epochs: int = Field(0, ge=0)
+    sft_epochs: int = Field(default=0, ge=0)
     """Epochs of SFT before the objective. Their result becomes the reference."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     """Unset: 2e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     """How the learning rate falls."""
-    warmup: float = Field(0.1, ge=0, lt=1)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the steps over which it first rises."""
-    epochs: int = Field(2, ge=1)
+    epochs: int = Field(default=2, ge=1)
     """Passes over the data."""
-    rounds: int = Field(1, ge=1)
+    rounds: int = Field(default=1, ge=1)
     """Times to sample, annotate and train, each from the last model. The best on `validation` is kept."""
-    seed: int | None = Field(None, ge=0, lt=2**32)
+    seed: int | None = Field(default=None, ge=0, lt=2**32)
     """Unset: `seed`. Set it to train again on the same samples."""
-    batch_size: int = Field(4, ge=1)
+    batch_size: int = Field(default=4, ge=1)
     """Prompts, each with all its responses, in one optimiser step over all processes."""
-    batch_tokens: int | None = Field(None, ge=1)
+    batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one forward pass; a step accumulates as many as it needs. Unset: 4096, or 512 on a CPU."""
-    max_length: int = Field(4096, ge=2)
+    max_length: int = Field(default=4096, ge=2)
     """A response that passes this many tokens with its prompt is dropped, never cut."""
-    max_grad_norm: float = Field(1.0, gt=0)
+    max_grad_norm: float = Field(default=1.0, gt=0)
     """Gradients are clipped to this norm."""
     lora: bool | None = None
     """Train an adapter and merge it. Unset: for models over 2B parameters."""
-    lora_rank: int = Field(16, ge=1)
+    lora_rank: int = Field(default=16, ge=1)
     """The adapter's rank."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """`auto` is bf16 on a GPU that has it. Trained weights are held in float32 either way."""
     gradient_checkpointing: bool | None = None
     """Recompute activations to save memory. Unset: for models over 2B parameters."""
-    processes: int | None = Field(None, ge=1)
+    processes: int | None = Field(default=None, ge=1)
     """Unset: one for each GPU, up to `batch_size`."""
     fsdp: bool | None = None
     """Shard the model over the processes. Unset: in full fine-tuning of a model over 2B parameters."""
-    checkpoint_minutes: float = Field(10, ge=0)
+    checkpoint_minutes: float = Field(default=10, ge=0)
     """Time between the checkpoints from which a stopped training resumes."""
     trackers: list[str] = []
     """accelerate's trackers to log to, such as `["tensorboard"]`."""
-    policy_warmup: float = Field(0.3, gt=0, lt=1)
+    policy_warmup: float = Field(default=0.3, gt=0, lt=1)
     """With the `policy` soft label: the share of the steps that first use Bradley–Terry labels."""
-    simpo_margin: float = Field(0.5, ge=0)
+    simpo_margin: float = Field(default=0.5, ge=0)
     """SimPO's γ."""
-    ropo_alpha: float = Field(2.0, ge=0)
+    ropo_alpha: float = Field(default=2.0, ge=0)
     """ROPO's α."""
-    ropo_gamma: float = Field(0.1, ge=0)
+    ropo_gamma: float = Field(default=0.1, ge=0)
     """ROPO's γ."""
-    dpop_lambda: float = Field(50.0, ge=0)
+    dpop_lambda: float = Field(default=50.0, ge=0)
     """DPOP's λ."""
-    sort_temperature: float = Field(1.0, gt=0)
+    sort_temperature: float = Field(default=1.0, gt=0)
     """NeuralSort's τ, in OPO and PiRank."""
-    approx_ndcg_alpha: float = Field(25.0, gt=0)
+    approx_ndcg_alpha: float = Field(default=25.0, gt=0)
     """ApproxNDCG's α."""
     gain: Literal["exponential", "linear"] = "exponential"
     """NDCG's gain: 2^ψ − 1, or ψ."""

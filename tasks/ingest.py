@@ -107,7 +107,7 @@ def read_input(source: str, config: Config) -> Input:
     """Checked before a run starts and again by this stage, so the last reading is remembered."""
     needs_reference = config.score.method != "reward_model"
     digest = key(source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
-    return _read(source, digest, config.ingest, needs_reference)
+    return _read(source, digest, config.ingest.model_dump_json(), needs_reference)
 
 
 def read_rows(source: str, settings: Ingest) -> Iterator[tuple[str, InputRow, dict[str, Any]]]:
@@ -134,8 +134,8 @@ def read_rows(source: str, settings: Ingest) -> Iterator[tuple[str, InputRow, di
 
 
 @lru_cache(maxsize=1)
-def _read(source: str, _digest: str, settings: Ingest, needs_reference: bool) -> Input:
-    found = Input()
+def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Input:
+    found, settings = Input(), Ingest.model_validate_json(section)
     places: dict[str, str] = {}
     columns: dict[str, None] = {}
     corpus = Corpus(settings.corpus) if settings.corpus else None

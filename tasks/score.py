@@ -36,7 +36,7 @@ def score(run: Run, config: Config) -> Outcome:
                 weighed = tally("informative", statements, question["question"])
                 counts = _counts(response, statements) | {"repeated": weighed.weights.count(0)}
                 method = config.score.method if given is None else "given"
-                if method == "given":
+                if given is not None:
                     value = given
                 elif method == "reward_model":
                     value = rewards[response.id]

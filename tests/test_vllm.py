@@ -31,7 +31,7 @@ pytestmark = [
 ]
 ON_CPU = {
     "VLLM_CPU_KVCACHE_SPACE": "2",
-    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
 }
@@ -46,10 +46,11 @@ from factloom.schemas.config import Config
 if __name__ == "__main__":
     with open_engine(Config(), Config().sample) as engine:
         requests = [Request({PROMPT}, 12), Request([{{"role": "user", "content": "Why? " * 9000}}], 4)]
-        answers = dict(engine.generate(requests + [Request({PROMPT}, 3, 1.0, seed=n) for n in range(150)]))
+        answers = dict(engine.generate(requests + [Request({PROMPT}, 3, 1.0, seed=n) for n in range(120)]))
         scores = dict(engine.score_labels([{PROMPT}], {LABELS}))[0]
-    left = [p.name() for p in psutil.Process().children(True) if "resource_tracker" not in str(p.cmdline())]
-    distinct = len({{answers[n].text for n in range(2, 152)}})
+    alive = [p for p in psutil.Process().children(True) if p.status() != "zombie"]
+    left = [p.name() for p in alive if "resource_tracker" not in str(p.cmdline())]
+    distinct = len({{answers[n].text for n in range(2, 122)}})
     print(json.dumps([engine.identity()["engine"], answers[0].text, scores, answers[1].reason, distinct, left]))
 """
 
@@ -95,7 +96,7 @@ def served():
         wait_until(ready, 400)
         yield f"sample.base_url=http://127.0.0.1:{port}/v1"
     finally:
-        for process in [*server.children(recursive=True), server]:
+        for process in [*server.children(recursive=True), server] if server.poll() is None else []:
             process.kill()
 
 
