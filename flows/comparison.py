@@ -43,8 +43,9 @@ def plan(run: Run, variants: Sequence[str], seeds: int, settings: Sequence[str])
             raise InputError(f"A variant cannot change {fixed[0].partition('=')[0]}: all must share it.")
         config = config_for(run, None, [*settings, *changes])
         first = config.seed if config.train.seed is None else config.train.seed
+        count = 1 if any(change.startswith("train.seed=") for change in changes) else seeds
         trials += [
-            Trial(name.strip(), (*settings, *changes, f"train.seed={first + n}")) for n in range(seeds)
+            Trial(name.strip(), (*settings, *changes, f"train.seed={first + n}")) for n in range(count)
         ]
     return list(dict.fromkeys(trials))
 

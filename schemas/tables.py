@@ -93,6 +93,7 @@ TABLES: dict[str, pa.Schema] = {
         objective=_TEXT,
         learning_rate=_FLOAT,
         loss=_FLOAT,
+        sft_loss=_FLOAT,
         chosen_log_ratio=_FLOAT,
         rejected_log_ratio=_FLOAT,
         reward_gap=_FLOAT,

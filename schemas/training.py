@@ -27,17 +27,17 @@ class Train(Section):
     """`both` counts the end token only if all the compared responses ended; `always` wherever one did."""
     beta: float | None = Field(default=None, gt=0)
     """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
-    sft_weight: float = Field(default=0, ge=0)
-    """Weight of an added SFT term on the chosen (or best) response's counted tokens."""
+    sft_weight: float | None = Field(default=None, ge=0)
+    """Weight of an added SFT term on the chosen response's counted tokens. Unset: 1 under a mask, else 0."""
     sft_epochs: int = Field(default=0, ge=0)
     """Epochs of SFT before the objective. Their result becomes the reference."""
     learning_rate: float | None = Field(default=None, gt=0)
-    """Unset: 2e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
+    """Unset: 3e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     """How the learning rate falls."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the steps over which it first rises."""
-    epochs: int = Field(default=2, ge=1)
+    epochs: int = Field(default=1, ge=1)
     """Passes over the data."""
     rounds: int = Field(default=1, ge=1)
     """Times to sample, annotate and train, each from the last model. The best on `validation` is kept."""
@@ -114,6 +114,13 @@ class Train(Section):
     @property
     def masked(self) -> bool:
         return self.objective == "mask_dpo" or bool(self.mask)
+
+    @property
+    def added_sft(self) -> float:
+        """A mask pushes most stated facts down, and a model escapes into filler unless the true ones are held up."""
+        if self.sft_weight is None:
+            return float(self.masked and self.loss not in ("sft", "cpo"))
+        return self.sft_weight
 
     @property
     def table(self) -> str:

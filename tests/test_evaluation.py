@@ -140,7 +140,7 @@ def test_probe_pairs_only_what_is_known_sometimes_and_mixes_at_the_ratio(tmp_pat
     ]
     assert [len(row["responses"]) for row in table(tmp_path / "run", "lists")] == [3] * 4 + [2] * 2
     run_rows(tmp_path, answered(4), f"model={tiny['llama']}", "train.objective=opo", until="train")
-    assert len(table(tmp_path / "run", "training")) == 4
+    assert len(table(tmp_path / "run", "training")) == 2
 
 
 def test_rounds_sample_from_the_last_model_and_never_see_held_out_topics(tmp_path, tiny, speaking):

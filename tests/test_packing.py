@@ -136,6 +136,7 @@ def test_empty_masks_give_no_nan(rows, chats, objective):
 def test_masked_ranknet_is_mask_dpo_over_all_pairs(rows, chats):
     losses = []
     for settings in (["train.objective=ranknet", "train.mask=true"], []):
+        settings = [*settings, "train.sft_weight=0"]
         example = examples_of(rows, chats["llama"], *settings)[0]
         sums = -(torch.arange(9.0).view(3, 3) ** 2)
         losses.append(StepLoss(config(*settings).train, [example])(example, sums, torch.zeros(3, 3))[0])

@@ -21,6 +21,7 @@ def trained(tmp_path_factory, tiny):
             "train.learning_rate=1e-3",
             "train.batch_size=3",
             "pair.strategy=all",
+            "train.epochs=2",
         )
         run_rows(folder, answered(4), *base, *settings, until="train")
         return folder / "run"

@@ -129,7 +129,7 @@ def _trimmed(example: Example, settings: Train) -> Example:
         response.counted[:, AS_REJECTED] &= place in rejected or settings.table == "lists"
         rivals = [i + j - place for i, j, _ in example.pairs if place in (i, j)]
         taught = place in chosen and (
-            settings.loss in ("sft", "cpo") or settings.sft_weight or settings.sft_epochs
+            settings.loss in ("sft", "cpo") or settings.added_sft or settings.sft_epochs
         )
         if not (taught or settings.end_token == "always" or any(example.responses[r].ended for r in rivals)):
             response.counted[:, END] = False

@@ -11,7 +11,7 @@ from ..schemas.training import Train
 from . import listwise, pairwise
 from .examples import AS_CHOSEN, AS_REJECTED, END, Example
 
-# Summed over pairs, except the last two.
+# Summed over pairs, except the last three.
 METRICS = (
     "chosen_log_ratio",
     "rejected_log_ratio",
@@ -20,6 +20,7 @@ METRICS = (
     "flips",
     "ndcg",
     "loss",
+    "sft_loss",
 )
 
 
@@ -35,7 +36,6 @@ class StepLoss:
 
     def __post_init__(self) -> None:
         self._pairs = sum(len(example.pairs) for example in self.examples)
-        self._sft_weight = self.settings.sft_weight + (self.settings.loss in ("sft", "cpo"))
         self._sft_tokens = sum(
             int(example.responses[place].counted[:, [AS_CHOSEN, END]].sum())
             for example in self.examples
@@ -43,7 +43,7 @@ class StepLoss:
         )
 
     def __call__(self, example: Example, policy: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and the example's share of each of `METRICS`."""
+        """The loss with any added SFT term, and the example's share of each of `METRICS`."""
         settings = self.settings
         pairs = self._pair_sums(example, policy, reference)
         labels = policy.new_tensor([response.score for response in example.responses])
@@ -62,9 +62,9 @@ class StepLoss:
                 chosen, rejected, _ = map(list, zip(*example.pairs, strict=True))
                 losses = losses * listwise.lambda_weights(scores.detach(), labels, settings)[chosen, rejected]
             loss = losses.sum() / self._pairs
-        if self._sft_weight:
-            likelihood = policy[self._taught(example)][:, [AS_CHOSEN, END]].sum()
-            loss = loss - self._sft_weight * likelihood / max(self._sft_tokens, 1)
+        imitation = -policy[self._taught(example)][:, [AS_CHOSEN, END]].sum() / max(self._sft_tokens, 1)
+        if settings.loss in ("sft", "cpo"):
+            loss = loss + imitation
 
         with torch.no_grad():
             was_wrong = pairs.chosen.reference <= pairs.rejected.reference
@@ -76,9 +76,8 @@ class StepLoss:
                 was_wrong & (pairs.chosen.policy > pairs.rejected.policy),
             )
             ndcg = listwise.ndcg(scores, labels, settings) / len(self.examples)
-            return loss, torch.stack(
-                [*(values.sum() / self._pairs for values in by_pair), ndcg, loss]
-            ).detach()
+            shares = torch.stack([*(values.sum() / self._pairs for values in by_pair), ndcg, loss, imitation])
+        return loss + settings.added_sft * imitation, shares
 
     def _taught(self, example: Example) -> list[int]:
         """The responses that an SFT term imitates."""

@@ -31,8 +31,8 @@ class Policy:
 
         lora = unless_set(settings.lora, size > _LARGE)
         self.sharded = accelerator.num_processes > 1 and unless_set(settings.fsdp, size > _LARGE and not lora)
-        # From 2e-5, which trains a 135M model, to the Mask-DPO paper's 5e-7 at 8B.
-        rate = min(2e-5 * (135e6 / size) ** 0.9, 1e-4) * (10 if lora else 1)
+        # From 3e-5, which trains a 135M model, to the Mask-DPO paper's 5e-7 at 8B.
+        rate = min(3e-5 * 135e6 / size, 1e-4) * (10 if lora else 1)
         self.learning_rate = settings.learning_rate or rate
         self._dtype = inference_dtype(settings.precision)
 
