@@ -23,9 +23,10 @@ from factloom.training import soft_labels
 
 # Each with the most sentences that it is given from a set: on a CPU the language models are slow.
 OTHERS = {
-    "atomic": (250, ["annotate.annotator=atomic"]),
+    "atomic": (None, ["annotate.annotator=atomic"]),
     "judge, flan-t5-base": (120, ["annotate.annotator=judge", "annotate.llm.model=google/flan-t5-base"]),
     "judge, SmolLM2-135M": (250, ["annotate.annotator=judge", f"annotate.llm.model={MODEL}"]),
+    "anah, flan-t5-base": (30, ["annotate.annotator=anah", "annotate.llm.model=google/flan-t5-base"]),
     "anah, SmolLM2-135M": (60, ["annotate.annotator=anah", f"annotate.llm.model={MODEL}"]),
 }
 HEADER = ["Annotator", "Set", "Sentences", "Failed", *TITLES.values(), "Error once calibrated", "Sentences/s"]

@@ -167,6 +167,7 @@ def prune(folder: RunFolder) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)
     try:

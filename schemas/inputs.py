@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from datetime import date
 from typing import Annotated, Any, Self
 
@@ -22,6 +23,12 @@ def _as_text(value: Any) -> Any:
     return re.sub(r"\r\n?", "\n", value) if isinstance(value, str) else value
 
 
+def _as_plain(value: Any) -> Any:
+    """One spelling for accents and spaces, so that an editor's habits do not make a new question."""
+    text = _as_text(value)
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ") if isinstance(text, str) else text
+
+
 def _as_list(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -33,7 +40,7 @@ def _as_list(value: Any) -> Any:
 
 def _joined(value: Any) -> Any:
     is_passages = isinstance(value, list) and all(isinstance(part, str) for part in value)
-    return _as_text("\n\n".join(value) if is_passages else value)
+    return _as_plain("\n\n".join(value) if is_passages else value)
 
 
 Text = BeforeValidator(_as_text)
@@ -44,8 +51,8 @@ ResponseText = Annotated[str, Field(max_length=MAX_RESPONSE), Text]
 class InputRow(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    question: Annotated[str, Field(max_length=MAX_QUESTION), Text] = ""
-    topic: Annotated[str, Field(max_length=MAX_QUESTION), Text] = ""
+    question: Annotated[str, Field(max_length=MAX_QUESTION), BeforeValidator(_as_plain)] = ""
+    topic: Annotated[str, Field(max_length=MAX_QUESTION), BeforeValidator(_as_plain)] = ""
     reference: Annotated[str, Field(max_length=MAX_REFERENCE), BeforeValidator(_joined)] = ""
     response: ResponseText | None = None
     responses: Annotated[list[ResponseText], Field(max_length=MAX_RESPONSES), Listed] = []

@@ -111,6 +111,8 @@ def _json(path: Path) -> Iterator[tuple[str, Any]]:
 def _csv(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(1 << 30)
     text = path.read_text("utf-8-sig")
+    if not text.strip():
+        return
     lines = list(islice(io.StringIO(text), _TITLE_ROWS))
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:

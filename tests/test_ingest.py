@@ -23,6 +23,7 @@ SAVED = {
     "numeric.jsonl": "\ufeff"
     + "\r\n\r\n".join(map(json.dumps, [ROWS[0] | {"topic": 1984}, ROWS[1], ROWS[1]])),
     "clean.csv": CSV,
+    "spelling.csv": CSV.replace("ë", "e\u0308").replace("a pilot", "a\xa0pilot"),
     "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n") + ",,\r\n",
     "semicolons.csv": CSV.replace(",", ";").replace("it; and", "it, and"),
     "tabs.tsv": CSV.replace(",", "\t").replace("it\t and", "it, and"),
