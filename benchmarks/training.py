@@ -84,9 +84,9 @@ def theirs(pairs: list[Any], precision: str, folder: str, options: dict[str, Any
     )
     dataset = datasets.Dataset.from_list(pairs).select_columns(["prompt", "chosen", "rejected"])
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    trainer, preparing = timed(lambda: trl.DPOTrainer(model, args=arguments, train_dataset=dataset))
+    trainer = trl.DPOTrainer(model, args=arguments, train_dataset=dataset)
     trainer.remove_callback(PrinterCallback)
-    return timed(trainer.train)[1] + preparing * arguments.precompute_ref_log_probs, _peak_gigabytes()
+    return timed(trainer.train)[1], _peak_gigabytes()
 
 
 def _peak_gigabytes() -> float:

@@ -89,7 +89,7 @@ def run_one(name: str, folder: Path, settings: list[str]) -> None:
 def run_demo(out: Path, settings: list[str]) -> None:
     console.print(
         "A 135M model answers questions on topics that it half knows, each sentence is checked against a short "
-        "reference, and the model is trained on its own best and worst answers. About five minutes on two cores, "
+        "reference, and the model is trained on its own best and worst answers. A few minutes on two cores, "
         "after a download of 750 MB.\n"
     )
     run = Run(out)
