@@ -56,7 +56,7 @@ def compare(before: Totals, after: Totals) -> dict[str, Any]:
     topics = sorted(before.keys() & after.keys())
     result: dict[str, Any] = {"topics": len(topics), "before": {}, "after": {}, "change": {}}
     if not topics:
-        return result | {"findings": ["No topic was held out, so nothing was measured."]}
+        return result | {"findings": ["No topic with a reference was held out, so nothing was measured."]}
     weights = np.vstack([np.ones(len(topics)), topic_weights(len(topics))])
     for name, metric in METRICS.items():
         if not any(metric.denominator in sums for sums in before.values()):
