@@ -30,8 +30,8 @@ def summarise(trials: Mapping[str, list[tuple[Totals, Totals]]]) -> dict[str, An
     }
     findings = [
         f"{name} has {'more' if gap['value'] > 0 else 'fewer'} false facts than {first}."
-        if is_clear(gap := variant["against_first"])
-        else f"These topics cannot tell {name} from {first} by false facts."
+        if is_clear(gap := variant["against_first"]) and _seeds_apart(variant, variants[first])
+        else f"These topics and seeds cannot tell {name} from {first} by false facts."
         for name, variant in list(variants.items())[1:]
     ]
     return {"topics": variants[first]["topics"], "variants": variants, "findings": findings}
@@ -81,6 +81,12 @@ def plot(result: dict[str, Any]) -> str:
             axes.set(title=f"{METRICS[name].title} (line: base model)", ylim=(0.5 - len(variants), 0.5))
             axes.set_yticks(range(0, -len(variants), -1), list(variants))
         return svg(figure)
+
+
+def _seeds_apart(*variants: dict[str, Any]) -> bool:
+    """The intervals are over topics alone, and one method's seeds can differ more than two methods do."""
+    lower, higher = sorted(sorted(seed["false_facts"] for seed in variant["seeds"]) for variant in variants)
+    return lower[-1] < higher[0]
 
 
 def _pooled(seeds: Iterable[Totals]) -> Totals:

@@ -7,6 +7,7 @@ import pytest
 from support import DEMO, FALSE, RIVER, SMOL, TRUE, answered, run_rows, sets, table, write_lines
 
 from factloom.flows import comparison
+from factloom.reports.comparison import summarise
 from factloom.reports.evaluation import compare
 from factloom.store.run import Run
 from factloom.tasks.budget import remoteness
@@ -45,6 +46,15 @@ def test_findings_tell_a_gain_from_noise_and_from_saying_less(after, said, unsai
     findings = " ".join(compare(totals(20, 30), after)["findings"])
     assert said in findings
     assert not any(part in findings for part in unsaid.split("|"))
+
+
+@pytest.mark.parametrize(
+    ("false", "said"), [((9, 10, 11), "b has fewer"), ((5, 6, 25), "cannot tell b from a")]
+)
+def test_methods_whose_seeds_overlap_are_not_told_apart(false, said):
+    seeds = {"a": (19, 20, 21), "b": false}
+    trials = {name: [(totals(20, 30), totals(20, count)) for count in own] for name, own in seeds.items()}
+    assert said in summarise(trials)["findings"][0]
 
 
 @pytest.fixture
