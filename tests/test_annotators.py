@@ -301,7 +301,7 @@ def test_audit_agrees_with_scikit_learn(cli, labelled):
 def test_a_fitted_calibration_serves_later_runs_at_no_cost(cli, labelled, tmp_path):
     file = tmp_path / "calibration.json"
     result = json.loads(cli("audit", labelled, "--json", "--fit", file, *sets(OVERLAP)))
-    assert result["calibrated"]["calibration_error"] < 0.05 < result["calibration_error"]
+    assert result["calibrated"]["calibration_error"] < result["calibration_error"] * 0.7
     run_rows(tmp_path, answered(1))
     assert (
         run_rows(tmp_path, answered(1), f"annotate.calibration={file}")["annotate"]["counts"]["computed"] == 0

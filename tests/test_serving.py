@@ -9,7 +9,18 @@ import httpx
 import psutil
 import pytest
 from playwright.sync_api import expect
-from support import OVERLAP, answered, command, environment, free_port, sets, table, wait_until, write_lines
+from support import (
+    OVERLAP,
+    answered,
+    command,
+    environment,
+    free_port,
+    interruptible,
+    sets,
+    table,
+    wait_until,
+    write_lines,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +38,12 @@ def served(tmp_path_factory, tiny):
     )
     with (folder / "log").open("w") as log:
         server = psutil.Popen(
-            arguments, cwd=folder, env=environment(XDG_DATA_HOME=str(folder)), stdout=log, stderr=log
+            arguments,
+            cwd=folder,
+            env=environment(XDG_DATA_HOME=str(folder)),
+            stdout=log,
+            stderr=log,
+            preexec_fn=interruptible,
         )
     try:
         wait_until(lambda: "Serving" in (folder / "log").read_text() or server.poll() is not None)
@@ -72,6 +88,7 @@ def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
     page.get_by_role("option", name="rank").click()
     with page.expect_response(re.compile("create_flow_run")) as created:
         page.get_by_role("button", name="Submit").click()
+    wait_until((folder / "by-hand" / "lists" / "part-0.parquet").exists)
     page.goto(f"{url}/v2/runs/flow-run/{created.value.json()['id']}")
     expect(page.get_by_text("Completed").first).to_be_visible(timeout=240_000)
     assert len(table(folder / "by-hand", "pairs")) == 3

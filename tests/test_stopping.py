@@ -6,7 +6,18 @@ import threading
 
 import psutil
 import pytest
-from support import DEMO, OVERLAP, command, environment, run_stages, sets, table, wait_until, write_lines
+from support import (
+    DEMO,
+    OVERLAP,
+    command,
+    environment,
+    interruptible,
+    run_stages,
+    sets,
+    table,
+    wait_until,
+    write_lines,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +34,13 @@ def stalled(tmp_path, scripted):
 
     def start(*arguments):
         started.append(
-            psutil.Popen(command(*arguments), cwd=tmp_path, env=environment(), start_new_session=True)
+            psutil.Popen(
+                command(*arguments),
+                cwd=tmp_path,
+                env=environment(),
+                start_new_session=True,
+                preexec_fn=interruptible,
+            )
         )
         wait_until(lambda: len(scripted.requests) > 10)
         return started[0]
