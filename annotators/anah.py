@@ -74,12 +74,12 @@ class Anah(Asking):
     ) -> Iterator[tuple[_Conversation, Verdict | None]]:
         """Each conversation, with its verdict if this turn ends it."""
         requests = [self._request(turn, conversation) for conversation in waiting]
-        for place, answer in self.engine.generate(requests) if requests else ():
+        for place, reply in self.engine.generate(requests) if requests else ():
             conversation = waiting[place]
-            if isinstance(answer, Failure):
-                yield conversation, Verdict.from_failure(answer)
+            if isinstance(reply, Failure):
+                yield conversation, Verdict.from_failure(reply)
             else:
-                text = answer.text.rpartition("</think>")[2].strip()
+                text = reply.answer.strip()
                 conversation.history = [*requests[place].messages, {"role": "assistant", "content": text}]
                 yield conversation, read(conversation, text)
 

@@ -64,12 +64,12 @@ class Atomic(Asking):
             else:
                 yield index, split_claims(plain(sentence.text), sentence.subject)
         requests = [self._request(sentences[index]) for index in asked]
-        for place, answer in self.engine.generate(requests) if requests else ():
-            if isinstance(answer, Failure):
-                yield asked[place], Verdict.from_failure(answer)
+        for place, reply in self.engine.generate(requests) if requests else ():
+            if isinstance(reply, Failure):
+                yield asked[place], Verdict.from_failure(reply)
             else:
-                lines = answer.text.rpartition("</think>")[2].split("\n")
-                whole = lines if answer.finish_reason == "stop" else lines[:-1]
+                lines = reply.answer.split("\n")
+                whole = lines if reply.finish_reason == "stop" else lines[:-1]
                 yield asked[place], _read_claims(whole, sentences[asked[place]])
 
     def close(self) -> None:

@@ -49,8 +49,10 @@ class Verdict:
         object.__setattr__(self, "p_hallucination", None if p is None else float(p))
 
     @classmethod
-    def from_probability(cls, p: float, contradicts: bool, evidence: list[str]) -> "Verdict":
-        return cls("supported", p, evidence, contradicts=bool(contradicts)).judged_at(0.5)
+    def from_probability(
+        cls, p: float, contradicts: bool, evidence: list[str], note: str | None = None
+    ) -> "Verdict":
+        return cls("supported", p, evidence, note, contradicts=bool(contradicts)).judged_at(0.5)
 
     @classmethod
     def from_claims(cls, claims: list[tuple[str, "Verdict"]]) -> "Verdict":

@@ -32,8 +32,7 @@ class Measured(NamedTuple):
         p = sigmoid(fitted["bias"] + sum(fitted[name] * value for name, value in self.features.items()))
         # Such claims are too rare in labelled data to be learnt from it, but training would find them.
         p = max(p, 0.55 + p / 4) if self.objection else p
-        verdict = Verdict("supported", p, self.evidence, self.objection, contradicts=self.contradicts)
-        return verdict.judged_at(0.5)
+        return Verdict.from_probability(p, self.contradicts, self.evidence, self.objection)
 
 
 def measure(claim: str, sentence: Sentence, evidence: Evidence, support: float, against: float) -> Measured:

@@ -9,7 +9,8 @@ import torch
 from agreement import judged
 from common import MODEL, config, show, timed
 from halves import SETS, half
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from whole_reference import WholeReference
 
 from factloom.annotators import anah
 from factloom.annotators.base import Sentence
@@ -21,26 +22,6 @@ from factloom.store.sources import read_source
 _WARM_UP = [Sentence("It opened in 1932.", "It opened.")]
 # Small models break off the protocol, so both sides are held to all three turns, at these lengths.
 _TURN_TOKENS = {"fact": 4, "evidence": 32, "verdict": 4}
-
-
-class WholeReference:
-    """The same NLI model reads all of the reference for each sentence, in batches sorted by length."""
-
-    def __init__(self, name: str, dtype: torch.dtype) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype).eval()
-        self._model.to("cuda" if torch.cuda.is_available() else "cpu")
-
-    @torch.inference_mode()
-    def __call__(self, sentences: list[Sentence]) -> None:
-        pairs = [s.reference for s in sentences], [s.text for s in sentences]
-        windows = self._tokenizer(
-            *pairs, truncation="only_first", max_length=512, return_overflowing_tokens=True
-        )
-        rows = sorted(windows["input_ids"], key=len)
-        for start in range(0, len(rows), 4):
-            batch = self._tokenizer.pad({"input_ids": rows[start : start + 4]}, return_tensors="pt")
-            self._model(**batch.to(self._model.device)).logits.cpu()
 
 
 def grounded(data: Path) -> None:

@@ -1,7 +1,12 @@
 """What the benchmarks share."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from factloom.reports.markdown import table
@@ -9,6 +14,8 @@ from factloom.schemas.config import Config
 from factloom.schemas.settings import load_config
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Commands run there, so that they find the example annotator.
+EXAMPLES = Path(__file__).absolute().parent.parent / "examples"
 
 
 def config(*settings: str) -> Config:
@@ -18,6 +25,28 @@ def config(*settings: str) -> Config:
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     started = time.perf_counter()
     return work(*arguments), time.perf_counter() - started
+
+
+def factloom(*arguments: object, settings: Iterable[str] = ()) -> list[str]:
+    return [sys.executable, "-m", "factloom", *map(str, arguments), *(f"--set={own}" for own in settings)]
+
+
+def measured(command: Sequence[Any]) -> tuple[float, float]:
+    """Seconds and peak gigabytes of one command."""
+    with TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, cwd=EXAMPLES, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        assert status == 0, log.read().decode()
+    return seconds, usage.ru_maxrss * 1024 / 1e9
+
+
+def last_lines(source: Path, count: int, folder: Path) -> Path:
+    target = folder / source.name
+    target.write_bytes(b"".join(source.read_bytes().splitlines(keepends=True)[-count:]))
+    return target
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

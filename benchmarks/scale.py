@@ -1,15 +1,12 @@
 """The stages that run no model, and the quick commands, on many rows: python benchmarks/scale.py DATA [FOLDER]"""
 
 import json
-import os
 import random
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import show
+from common import factloom, measured, show
 
 from factloom.annotators.sentences import split_sentences
 from factloom.store.sources import read_source
@@ -17,7 +14,7 @@ from factloom.store.sources import read_source
 _RESPONSES, _SENTENCES = 5, 8
 _COMMANDS = ("ingest", "sample", "split", "annotate", "score", "pair", "rank", "report", "inspect")
 # Labels come from the example annotator, which has no model.
-_SETTINGS = ("annotate.annotator=overlap:Overlap", "pair.strategy=best_rest", "ingest.test_share=0")
+SETTINGS = ("annotate.annotator=overlap:Overlap", "pair.strategy=best_rest", "ingest.test_share=0")
 
 
 def write_input(data: Path, path: Path, sentences: int) -> None:
@@ -36,27 +33,16 @@ def write_input(data: Path, path: Path, sentences: int) -> None:
             print(json.dumps(row), file=file)
 
 
-def measured(*arguments: object) -> tuple[float, float]:
-    """Seconds and peak gigabytes of one command."""
-    started, examples = time.perf_counter(), Path(__file__).parent.parent / "examples"
-    command = [sys.executable, "-m", "factloom", *map(str, arguments)]
-    process = subprocess.Popen(command, cwd=examples, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
-
-
 def stages(data: Path, folder: Path, sentences: int) -> list[tuple[float, float]]:
     source, run = folder / f"{sentences}.jsonl", folder / str(sentences)
     write_input(data, source, sentences)
-    start = ("run", source, "--out", run, *(f"--set={setting}" for setting in _SETTINGS), "--until")
-    first = measured(*start, "ingest")
-    return [
-        first,
-        *(measured(name, run) for name in _COMMANDS[1:]),
-        measured(*start, "rank"),
-        measured("--help"),
-    ]
+    first, again = (
+        factloom("run", source, "--out", run, "--until", last, settings=SETTINGS)
+        for last in ("ingest", "rank")
+    )
+    return list(
+        map(measured, [first, *(factloom(name, run) for name in _COMMANDS[1:]), again, factloom("--help")])
+    )
 
 
 if __name__ == "__main__":

@@ -25,6 +25,17 @@ class Completion(NamedTuple):
     in_thinking: bool = False
     """The chat template had opened a thinking block, so the text starts inside one."""
 
+    @property
+    def answer_start(self) -> int:
+        """Where the answer begins, after any thinking."""
+        if (end := self.text.find("</think>")) >= 0:
+            return end + len("</think>")
+        return len(self.text) if self.in_thinking or self.text.lstrip().startswith("<think>") else 0
+
+    @property
+    def answer(self) -> str:
+        return self.text[self.answer_start :]
+
 
 @dataclass(frozen=True, slots=True)
 class Failure:

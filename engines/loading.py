@@ -50,8 +50,9 @@ def for_inference(model: Any) -> Any:
     model = model.to(best_device()).eval().requires_grad_(False)
     on_x86 = model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
     if on_x86 and torch.backends.mkldnn.is_available():
+        fast = (torch.float32, classifier_dtype())
         for layer in model.modules():
-            if type(layer) is torch.nn.Linear and layer.weight.dtype in (torch.float32, classifier_dtype()):
+            if type(layer) is torch.nn.Linear and layer.weight.dtype in fast:
                 _prepack(layer)
     return model
 

@@ -2,6 +2,7 @@
 
 # pyright: reportMissingImports=false
 
+import multiprocessing
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,11 +10,14 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import psutil
+
 from ..schemas import sections
 from ..schemas.errors import FactloomError, InputError
 from ..store.files import read_json
 from .base import Request
 from .local import LocalEngine, Prompts
+from .watchdog import no_orphans
 
 # Arguments that say where and how fast the work is done, and so are no part of a reuse key.
 _RESOURCE_ARGUMENTS = frozenset({
@@ -24,6 +28,7 @@ _RESOURCE_ARGUMENTS = frozenset({
 })  # fmt: skip
 # Enough to keep any GPU full, without the whole input in vLLM's queue.
 _IN_FLIGHT = 4096
+_EXIT_SECONDS = 30
 _ENVIRONMENT = {
     "VLLM_LOGGING_LEVEL": "ERROR",
     # By now this process may have used CUDA or OpenMP, and neither survives a fork.
@@ -68,6 +73,8 @@ class VllmEngine(LocalEngine):
         if self.checkpoint.base:
             rank = read_json(f"{self.checkpoint.name}/adapter_config.json")["r"]
             arguments |= {"enable_lora": True, "max_lora_rank": max(8, 1 << (rank - 1).bit_length())}
+        self._cleanup.enter_context(no_orphans())
+        earlier = multiprocessing.active_children()
         try:
             llm = LLM(
                 weights.name,
@@ -80,7 +87,8 @@ class VllmEngine(LocalEngine):
             raise InputError(f"vLLM refused the model or its arguments: {error}") from error
         except RuntimeError as error:
             raise FactloomError(f"vLLM could not start: {error}") from error
-        self._cleanup.callback(llm.llm_engine.engine_core.shutdown)
+        cores = [child for child in multiprocessing.active_children() if child not in earlier]
+        self._cleanup.callback(_shut_down, llm, cores)
         return llm
 
     def _generate(self, prompts: Prompts, requests: dict[int, Request]) -> Iterator[tuple[int, list[int]]]:
@@ -126,6 +134,17 @@ class VllmEngine(LocalEngine):
             except EngineDeadError:
                 raise FactloomError("vLLM stopped; its error is above. Finished rows are kept.") from None
             yield from ((int(output.request_id), output.outputs[0]) for output in outputs if output.finished)
+
+
+def _shut_down(llm: Any, cores: list[Any]) -> None:
+    """vLLM kills a core that is slow to stop, and returns while that still holds its GPU memory."""
+    workers = [
+        w for core in cores if core.is_alive() for w in psutil.Process(core.pid).children(recursive=True)
+    ]
+    llm.llm_engine.engine_core.shutdown()
+    for core in cores:
+        core.join(_EXIT_SECONDS)
+    psutil.wait_procs(workers, _EXIT_SECONDS)
 
 
 def _restore_environment(before: dict[str, str]) -> None:

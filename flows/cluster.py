@@ -1,7 +1,6 @@
 """Share a stage's model work out over Ray. Workers read the run folder, and write only to its cache."""
 
 import os
-from importlib.util import find_spec
 from typing import Any
 
 from prefect import task
@@ -13,12 +12,11 @@ from ..store.run import Run
 from ..tasks.shards import Shard
 from .artifacts import showing_progress
 from .dag import STAGES
-from .prepare import NO_RAY, config_for
+from .prepare import config_for, require_ray
 
 
 def spread(stage: str, run: Run, config: Config) -> None:
-    if not find_spec("prefect_ray"):
-        raise InputError(NO_RAY)
+    require_ray()
     local = config.ray.address == "local"
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if local:  # Whoever reaches Ray's ports can run code, so our own cluster listens on loopback only.

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..reports import comparison
 from ..schemas.errors import InputError
-from ..store.files import atomic, copy_file, read_json, write_json
+from ..store.files import copy_file, read_json, write_json, write_text
 from ..store.keys import row_id
 from ..store.run import Run
 from .dag import STAGES, stages_until
@@ -41,8 +41,7 @@ def plan(run: Run, variants: Sequence[str], seeds: int, settings: Sequence[str])
         # The questions and the measure must be the same for all.
         if fixed := [c for c in changes if c.startswith(("ingest.", "evaluate.", "model=", "seed="))]:
             raise InputError(f"A variant cannot change {fixed[0].partition('=')[0]}: all must share it.")
-        config = config_for(run, None, [*settings, *changes])
-        first = config.seed if config.train.seed is None else config.train.seed
+        first = config_for(run, None, [*settings, *changes]).training_seed
         count = 1 if any(change.startswith("train.seed=") for change in changes) else seeds
         trials += [
             Trial(name.strip(), (*settings, *changes, f"train.seed={first + n}")) for n in range(count)
@@ -69,10 +68,6 @@ def summarise(parent: Run, trials: Sequence[Trial]) -> dict[str, Any]:
         {"name": t.name, "settings": t.settings, "folder": t.run(parent).path.name} for t in trials
     ]
     write_json(parent.path / "comparison.json", result)
-    for name, text in (
-        ("comparison.md", comparison.as_markdown(result)),
-        ("comparison.svg", comparison.plot(result)),
-    ):
-        with atomic(parent.path / name) as draft:
-            draft.write_text(text, "utf-8")
+    write_text(parent.path / "comparison.md", comparison.as_markdown(result))
+    write_text(parent.path / "comparison.svg", comparison.plot(result))
     return result

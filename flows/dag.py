@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from ..schemas.errors import InputError
@@ -18,6 +19,8 @@ class Stage:
     writes: tuple[str, ...]
     file: str | None = None
     """What it leaves in the run folder besides tables."""
+    shows_all: bool = False
+    """It also reads whatever the stages before it have left, and needs none of that."""
 
     @property
     def task(self) -> Any:
@@ -69,6 +72,7 @@ STAGES = {
             ("questions",),
             (),
             "report.html",
+            shows_all=True,
         ),
     )
 }
@@ -78,6 +82,11 @@ WRITER = {table: stage for stage in STAGES.values() for table in stage.writes}
 
 def parents(stage: Stage, config: "Config") -> list[Stage]:
     return list(dict.fromkeys(WRITER[table] for table in stage.inputs(config)))
+
+
+def upstream(stage: Stage, config: "Config") -> list[Stage]:
+    """Those whose work makes this stage out of date."""
+    return list(takewhile(stage.__ne__, STAGES.values())) if stage.shows_all else parents(stage, config)
 
 
 def stages_until(last: str | None, config: "Config") -> list[Stage]:

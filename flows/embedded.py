@@ -10,6 +10,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from ..engines.watchdog import no_orphans
 from ..store.run import Run
 from .comparison import plan
 from .dag import SHARDED, STAGES, stages_until
@@ -95,5 +96,5 @@ def _prefect() -> Iterator[None]:
         settings.PREFECT_API_AUTH_STRING: password,
         settings.PREFECT_SERVER_API_AUTH_STRING: password,
     }
-    with settings.temporary_settings({} if settings.get_current_settings().api.url else locked):
+    with no_orphans(), settings.temporary_settings({} if settings.get_current_settings().api.url else locked):
         yield

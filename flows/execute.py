@@ -12,7 +12,7 @@ from ..store.keys import key
 from ..store.run import Run
 from ..tasks.shards import Spread
 from .dag import STAGES, WRITER, Stage, parents
-from .status import config_digest, digests, has_output, this_process
+from .status import config_digest, covers_its_inputs, digests, has_output, this_process
 
 # Told each stage's name and its entry in the record as it ends. The terminal's output hangs here.
 listeners: list[Callable[[str, dict[str, Any]], None]] = []
@@ -29,8 +29,7 @@ def execute(stage: Stage, run: Run, config: Config, spread: Spread | None = None
     reused, settings = is_current(stage, run, config), config_digest(stage, run, config)
     entry = run.record()["stages"][stage.name] if reused else _compute(stage, run, config, spread)
     run.remember(stages=run.record()["stages"] | {stage.name: entry | {"config": settings}})
-    if not reused:
-        _clear_stale(run)
+    _clear_stale(run)  # Also if reused: the run that computed it may have been killed just here.
     entry |= {"reused": reused}
     for listener in listeners:
         listener(stage.name, entry)
@@ -61,12 +60,7 @@ def _compute(stage: Stage, run: Run, config: Config, spread: Spread | None) -> d
 
 def is_current(stage: Stage, run: Run, config: Config) -> bool:
     entry = run.record()["stages"].get(stage.name)
-    return (
-        has_output(stage, run)
-        and not entry["retry"]
-        and entry["inputs"] == digests(run, stage.inputs(config))
-        and entry["fingerprint"] == _fingerprint(stage, run, config)
-    )
+    return covers_its_inputs(stage, run, config) and entry["fingerprint"] == _fingerprint(stage, run, config)
 
 
 def missing_before(stage: Stage, run: Run, config: Config) -> list[Stage]:

@@ -14,7 +14,7 @@ from prefect.cache_policies import NO_CACHE
 from ..schemas.config import Config
 from ..store.run import Run
 from . import artifacts, cluster, comparison
-from .dag import SHARDED, STAGES, Stage, parents, stages_until
+from .dag import SHARDED, STAGES, Stage, parents, stages_until, upstream
 from .execute import execute
 from .explaining import explain_file
 from .prepare import check, config_for, remember
@@ -90,13 +90,11 @@ def explain(input: str, out: str, config_file: str = "", settings: list[str] = [
 def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
     done: dict[Stage, Any] = {}
     for stage in stages:
-        # The report shows whatever there is, so it follows the stages that nothing else does.
-        earlier = [s for s in done if s.name in ("rank", "evaluate")] if stage.name == "report" else []
-        direct = parents(stage, config)
-        implied = {grandparent for parent in direct for grandparent in parents(parent, config)}
-        upstream = [done[s] for s in earlier or direct if s in done and (s in earlier or s not in implied)]
+        earlier = [other for other in upstream(stage, config) if other in done]
+        # The UI draws an edge for each stage that is waited for.
+        implied = {parent for other in earlier for parent in parents(other, config)}
         done[stage] = _stage_task.with_options(name=stage.name, task_run_name=stage.name)(
-            stage.name, str(run.path), wait_for=upstream
+            stage.name, str(run.path), wait_for=[done[other] for other in earlier if other not in implied]
         )
 
 

@@ -19,8 +19,6 @@ from ..tasks.ingest import read_input
 from .dag import Stage
 from .execute import is_current
 
-NO_RAY = 'ray.address needs prefect-ray. Install it with pip install ".[ray]" in factloom\'s folder.'
-
 
 def config_for(run: Run, file: Path | None = None, settings: Sequence[str] = ()) -> Config:
     run.check_usable()
@@ -40,12 +38,19 @@ def nothing_to_do(run: Run, source: str, config: Config, stages: Sequence[Stage]
     return known and all(is_current(stage, run, config) for stage in stages)
 
 
+def require_ray() -> None:
+    if not find_spec("prefect_ray"):
+        raise InputError(
+            'ray.address needs prefect-ray. Install it with pip install ".[ray]" in factloom\'s folder.'
+        )
+
+
 def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
     """A wrong name must not surface after hours of sampling."""
     questions = read_input(located(source), config).questions.values()
     names = {stage.name for stage in stages}
-    if config.ray.address and not find_spec("prefect_ray"):
-        raise InputError(NO_RAY)
+    if config.ray.address:
+        require_ray()
     if "sample" in names and not all(question.answers for question in questions):
         with open_engine(config, config.sample) as engine:
             engine.identity()
@@ -73,7 +78,7 @@ def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
                 f"{error}\nTraining needs its weights. To only make data, add --until rank."
             ) from None
     if "probe" in names:
-        probe.settings(Run("."), config)
+        probe.method(config)
     if "evaluate" in names:
         evaluate.check_files(config)
         evaluate.method(config, has_topics=bool(references))

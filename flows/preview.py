@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..schemas.config import Config
 from ..store.run import Run
 from ..tasks.fitting import folder_for
-from .dag import SHARDED, Stage, parents
+from .dag import SHARDED, Stage, upstream
 from .execute import is_current
 from .prepare import check, located, remember
 from .status import digests
@@ -35,7 +35,7 @@ def preview(source: str, run: Run, config: Config, stages: Sequence[Stage]) -> I
         remember(scratch, config, source)
         for stage in stages:
             name, entry = stage.name, record["stages"].get(stage.name, {})
-            earlier = list(stages[:-1]) if name == "report" else parents(stage, config)
+            earlier = [other for other in upstream(stage, config) if other in stages]
             ready = known.issuperset(earlier)
             if same_input and unchanged.issuperset(earlier) and is_current(stage, run, config):
                 unchanged.add(stage)

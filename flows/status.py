@@ -11,7 +11,7 @@ from ..schemas.config import Config
 from ..store import models
 from ..store.keys import file_digest, key
 from ..store.run import Run
-from .dag import STAGES, Stage, parents
+from .dag import STAGES, Stage, upstream
 
 _MODEL = ("model", "revision", "template_arguments", "seed")
 # The parts of the config that bear on a stage, besides its own section.
@@ -39,6 +39,16 @@ def has_output(stage: Stage, run: Run) -> bool:
     return stage.file is None or (run.path / stage.file).exists()
 
 
+def covers_its_inputs(stage: Stage, run: Run, config: Config) -> bool:
+    """Whether the stage's output is whole, and was made from its input tables as they are now."""
+    entry = run.record()["stages"].get(stage.name)
+    return (
+        has_output(stage, run)
+        and not entry["retry"]
+        and entry["inputs"] == digests(run, stage.inputs(config))
+    )
+
+
 def statuses(run: Run, config: Config) -> dict[str, dict[str, Any]]:
     """Each stage's state (done, stale, missing or running), with the figures of its last run."""
     record, found = run.record(), {}
@@ -47,16 +57,14 @@ def statuses(run: Run, config: Config) -> dict[str, dict[str, Any]]:
         if entry is None:
             state = "missing"
         else:
-            earlier = found if name == "report" else [parent.name for parent in parents(stage, config)]
+            earlier = [found[other.name] for other in upstream(stage, config)]
             fresh = (
-                has_output(stage, run)
-                and not entry["retry"]
-                and entry["inputs"] == digests(run, stage.inputs(config))
+                covers_its_inputs(stage, run, config)
                 and entry["config"] == config_digest(stage, run, config)
-                and all(found[other]["state"] in ("done", "missing") for other in earlier)
-                and (
-                    name != "report"
-                    or all((found[o]["finished"] or "") <= entry["finished"] for o in earlier)
+                and all(other["state"] in ("done", "missing") for other in earlier)
+                and not (
+                    stage.shows_all
+                    and any((other["finished"] or "") > entry["finished"] for other in earlier)
                 )
             )
             state = "done" if fresh else "stale"

@@ -63,6 +63,10 @@ class Sample(Engine):
     """A system prompt, for sampling and training alike."""
     search: Search = Search()
 
+    def drawing(self) -> dict[str, Any]:
+        """The settings that say which answers are drawn, on whatever engine."""
+        return self.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"})
+
 
 class Split(Section):
     clauses: bool = False
@@ -272,6 +276,10 @@ class Config(Model):
                 "train.rounds chooses the best round on `validation`, so it needs ingest.test_share"
             )
         return self
+
+    @property
+    def training_seed(self) -> int:
+        return self.seed if self.train.seed is None else self.train.seed
 
     def changed(self, section: str, **values: Any) -> "Config":
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

@@ -1,8 +1,6 @@
 """SQL over a run's tables, through DuckDB."""
 
 import glob
-from collections.abc import Sequence
-from typing import Any
 
 import duckdb
 
@@ -19,12 +17,12 @@ class Tables:
         self._folders = {name: run.path / name for name in TABLES if any((run.path / name).glob("*.parquet"))}
         self.names = list(self._folders)
 
-    def query(self, sql: str, values: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+    def query(self, sql: str, limit: int | None = None) -> list[Row]:
         try:
             for name in [name for name in self._folders if name in sql.lower()]:
                 files = f"{glob.escape(str(self._folders.pop(name)))}/*.parquet"
                 self._database.read_parquet(files, hive_partitioning=False).create_view(name)
-            result = self._database.execute(sql, list(values) or None)
+            result = self._database.execute(sql)
             rows = result.fetchmany(limit) if limit else result.fetchall()
         except duckdb.Error as error:
             raise InputError(

@@ -135,9 +135,8 @@ def _workbook(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in found.items()}
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from None
     headers = {

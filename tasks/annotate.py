@@ -32,9 +32,7 @@ def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tup
     documents = {
         name: text for number, (name, text) in enumerate(run.documents().items()) if shard.has(number)
     }
-    return {k: s for _, k, s in _sentences(run, documents, Judging(config)) if k not in cache}, run.count(
-        "sentences"
-    )
+    return _missing(run, documents, Judging(config), cache), run.count("sentences")
 
 
 def compute(config: Config, cache: Cache, sentences: dict[str, Sentence]) -> dict[str, Verdict]:
@@ -49,7 +47,7 @@ def annotate(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
     documents = run.documents()
     labels: Counter[str] = Counter()
     with run.cache("annotate") as cache:
-        missing, _ = pending(run, config, cache)
+        missing = _missing(run, documents, judging, cache)
         if missing and spread:
             spread()
             cache.refresh()
@@ -78,6 +76,10 @@ def annotate(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
 
 def _has_work(run: Run) -> bool:
     return bool(run.count("sentences") and run.count("documents"))
+
+
+def _missing(run: Run, documents: dict[str, str], judging: Judging, cache: Cache) -> dict[str, Sentence]:
+    return {own: sentence for _, own, sentence in _sentences(run, documents, judging) if own not in cache}
 
 
 def _sentences(run: Run, documents: dict[str, str], judging: Judging) -> Iterator[tuple[Row, str, Sentence]]:

@@ -17,7 +17,7 @@ from .answering import answered, held_out, sampling_with
 from .ingest import ingest, read_input, source_digest
 from .measures import Totals, add_likelihood, add_win_rates, factual_totals
 from .outcome import Outcome
-from .transfer import CHECKS, check_totals, read_check
+from .transfer import CHECKS, check_totals, checks_in, read_check
 
 VERSION = 1
 
@@ -43,7 +43,7 @@ def method(config: Config, has_topics: bool = True) -> dict[str, Any]:
             "models": [
                 name and find_checkpoint(name).identity for name in (own.perplexity_model, own.reward_model)
             ],
-            "sample": base.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"}),
+            "sample": base.sample.drawing(),
             "seed": config.seed,
             "annotator": Judging(_with_its_annotator(config)).identity(),
             "clauses": config.split.clauses,
@@ -52,9 +52,8 @@ def method(config: Config, has_topics: bool = True) -> dict[str, Any]:
 
 
 def check_files(config: Config) -> None:
-    for name in CHECKS:
-        if getattr(config.evaluate, name):
-            read_check(name, config)
+    for name in checks_in(config):
+        read_check(name, config)
     if config.evaluate.open_questions:
         read_input(config.evaluate.open_questions, _for_open_questions(config))
 
@@ -81,8 +80,9 @@ def evaluate(run: Run, config: Config) -> Outcome:
         other = run.nested(folder / "open_questions")
         measured, again = _measured(other, _open_questions(run, other, config), other.path, model, config)
         result["out_of_domain"]["open_questions"], retry = on(measured, "validation", "test"), retry or again
-    before, after = (check_totals(run, config, side) for side in (None, model))
-    result["out_of_domain"] |= {name: compare(before[name], after[name]) for name in before}
+    if checks_in(config):
+        before, after = (check_totals(run, config, side) for side in (None, model))
+        result["out_of_domain"] |= {name: compare(before[name], after[name]) for name in before}
     # A comparison of several models resamples the same topics for all of them.
     write_json(
         run.path / "totals.json", [{topic: sums for (_, topic), sums in side.items()} for side in totals]

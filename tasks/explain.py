@@ -16,6 +16,7 @@ from ..schemas.config import Config
 from ..schemas.errors import InputError
 from ..schemas.sections import Engine
 from ..schemas.tables import Message
+from ..store.cache import Cache
 from ..store.files import read_json, write_json
 from ..store.keys import row_id, seed
 from ..store.run import Run
@@ -38,6 +39,9 @@ class Input:
     predicted: str | None = None
     answer: Any = None
     """Text, or a Failure."""
+    rationale: Any = None
+    changed: bool | None = None
+    """For a copy: whether the inserted word changed the answer."""
 
 
 def read_inputs(source: str, config: Config) -> list[Input]:
@@ -76,78 +80,89 @@ def identity(config: Config) -> list[Any]:
 
 
 def explain(run: Run, config: Config, inputs: list[Input]) -> dict[str, Any]:
-    own, computed = config.explain, []
+    own = config.explain
+    if own.classifier and (own.local_reward or own.hint):
+        _classify(run, config, inputs)
+    originals = {item.id: item for item in inputs if not item.inserted}
     with run.cache("explain") as cache, _engine(config) as engine:
-
-        def step(name: str, settings: Any, items: list[Any], compute: Any) -> list[Any]:
-            def fitting(missing: list[Any]) -> Iterator[tuple[int, Any]]:
-                computed.extend(missing)
-                refusals = [engine.too_long(item[0], own.max_tokens + _ANSWER_TOKENS) for item in missing]
-                yield from ((index, refusal) for index, refusal in enumerate(refusals) if refusal)
-                kept = [index for index, refusal in enumerate(refusals) if not refusal]
-                yield from (
-                    (kept[place], result) for place, result in compute([missing[index] for index in kept])
-                )
-
-            return reuse(cache, [name, identity(config), settings], items, fitting, name, "inputs")
-
-        if own.classifier and (own.local_reward or own.hint):
-            _classify(run, config, inputs)
-        # With every other label removed, the classifier's has all the probability.
-        free = [] if own.classifier and own.local_reward else inputs
+        steps = _Steps(engine, cache, config)
+        steps.answer(inputs)
         for item in inputs:
-            item.answer = item.predicted
-        settings = own.model_dump(include={"labels", "local_reward", "global_reward"})
-        asked = [(_prompt(item, config),) for item in free]
-        for item, answer in zip(
-            free, step("answers", settings, asked, lambda m: _answers(engine, m, config)), strict=True
-        ):
-            item.answer = answer
-        first = {item.id: item.answer for item in inputs if not item.inserted}
+            item.changed = item.answer != originals[item.id].answer if item.inserted else None
         # A copy needs a rationale only where the word changed the answer.
-        wanted = [
-            item
-            for item in inputs
-            if isinstance(item.answer, str) and (not item.inserted or item.answer != first[item.id])
-        ]
-        asked = [(_prompt(item, config), item.answer) for item in wanted]
-        settings = [own.global_reward, own.max_tokens, config.seed]
-        written = dict(
-            zip(
-                map(id, wanted),
-                step("rationales", settings, asked, lambda m: _rationales(engine, m, config)),
-                strict=True,
-            )
-        )
+        steps.reason([item for item in inputs if isinstance(item.answer, str) and item.changed is not False])
 
     failures = {
         item.id: result
         for item in inputs
-        for result in (item.answer, written.get(id(item)))
+        for result in (item.answer, item.rationale)
         if isinstance(result, Failure)
     }
-    require_most("explain", failures.values(), len(first))
+    require_most("explain", failures.values(), len(originals))
     with run.drops("explain") as drops, run.write("rationales") as rows:
         for name, failure in failures.items():
             drops.add(name, failure.reason, failure.detail)
         for item in (item for item in inputs if item.id not in failures):
-            rationale, changed = written.get(id(item)), item.answer != first[item.id]
             rows.add(
                 input_id=item.id,
                 prompt=_prompt(item, config)[-1]["content"],
                 answer=item.answer,
-                rationale=rationale,
+                rationale=item.rationale,
                 label=item.label,
                 classifier_label=item.predicted,
                 inserted=item.inserted,
-                changed=changed if item.inserted else None,
-                mentioned=terms(item.inserted)[0] in terms(rationale or "")
-                if item.inserted and changed
-                else None,
+                changed=item.changed,
+                mentioned=terms(item.inserted or "")[0] in terms(item.rationale) if item.changed else None,
             )
-    result = summarise(run.rows("rationales")) | {"computed": len(computed)}
+    result = summarise(run.rows("rationales")) | {"computed": steps.computed}
     write_json(run.path / "rationales.json", result)
     return result
+
+
+@dataclass
+class _Steps:
+    """The two steps of decoding, each through the cache."""
+
+    engine: SearchEngine
+    cache: Cache
+    config: Config
+    computed: int = 0
+
+    def answer(self, inputs: list[Input]) -> None:
+        own = self.config.explain
+        if own.classifier and own.local_reward:
+            # With every other label removed, the classifier's has all the probability.
+            found = [item.predicted for item in inputs]
+        else:
+            settings = own.model_dump(include={"labels", "local_reward", "global_reward"})
+            asked = [(_prompt(item, self.config),) for item in inputs]
+            found = self._reuse("answers", settings, asked, _answers)
+        for item, answer in zip(inputs, found, strict=True):
+            item.answer = answer
+
+    def reason(self, inputs: list[Input]) -> None:
+        settings = [self.config.explain.global_reward, self.config.explain.max_tokens, self.config.seed]
+        asked = [(_prompt(item, self.config), item.answer) for item in inputs]
+        for item, rationale in zip(
+            inputs, self._reuse("rationales", settings, asked, _rationales), strict=True
+        ):
+            item.rationale = rationale
+
+    def _reuse(self, name: str, settings: Any, items: list[Any], decode: Any) -> list[Any]:
+        """Each item starts with its prompt."""
+
+        def compute(missing: list[Any]) -> Iterator[tuple[int, Any]]:
+            self.computed += len(missing)
+            room, fitting = self.config.explain.max_tokens + _ANSWER_TOKENS, []
+            for index, (prompt, *_) in enumerate(missing):
+                if refusal := self.engine.too_long(prompt, room):
+                    yield index, refusal
+                else:
+                    fitting.append(index)
+            for place, result in decode(self.engine, [missing[index] for index in fitting], self.config):
+                yield fitting[place], result
+
+        return reuse(self.cache, [name, identity(self.config), settings], items, compute, name, "inputs")
 
 
 def _engine(config: Config) -> SearchEngine:

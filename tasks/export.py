@@ -8,7 +8,7 @@ from ..reports.card import dataset_card
 from ..schemas.config import Config
 from ..schemas.errors import InputError
 from ..schemas.tables import HALLUCINATED, Row
-from ..store.files import atomic, copy_file, read_json, write_json
+from ..store.files import atomic, copy_file, read_json, write_json, write_text
 from ..store.run import Run
 
 _MANIFEST = ".factloom-export.json"
@@ -92,8 +92,7 @@ def _hub(run: Run, config: Config, out: Path) -> None:
         copy_file(run.file(table), out / table / "train.parquet")
     settings = _public(config.model_dump())
     write_json(out / "config.json", settings)
-    with atomic(out / "README.md") as draft:
-        draft.write_text(dataset_card(run, settings), "utf-8")
+    write_text(out / "README.md", dataset_card(run, settings))
 
 
 def _public(settings: Row) -> Row:

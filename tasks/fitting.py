@@ -24,7 +24,7 @@ def recipe(config: Config) -> dict[str, Any]:
     return {
         "model": find_checkpoint(config.model, config.revision).identity,
         "template": config.template_arguments,
-        "seed": config.seed if config.train.seed is None else config.train.seed,
+        "seed": config.training_seed,
         "train": config.train.model_dump(exclude={*_RESOURCES, "rounds", "seed"}),
         "own_preference": config.pair.soft_label == "policy",
     }

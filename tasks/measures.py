@@ -64,7 +64,7 @@ def add_likelihood(sides: list[Run], totals: list[Totals], config: Config) -> No
 
 
 def add_win_rates(sides: list[Run], totals: list[Totals], config: Config) -> None:
-    """Each answer after training meets the answer that had its seed before. A tie counts half."""
+    """Each answer after training meets one of the answers from before it. A tie counts half."""
     settings = config.evaluate
     if not (settings.reward_model or settings.judge.model):
         return

@@ -21,7 +21,7 @@ from ..store.keys import key, row_id, seed
 from ..store.run import Drops, Run
 from .labelled import labelled_responses
 from .outcome import Outcome, require_most
-from .sample import answer_start, prompt_for
+from .sample import prompt_for
 from .transfer import contains
 
 VERSION = 1
@@ -36,6 +36,11 @@ class Fact(NamedTuple):
 
 
 def settings(run: Run, config: Config) -> dict[str, Any]:
+    return method(config)
+
+
+def method(config: Config) -> dict[str, Any]:
+    """Raises for a wrong name, and loads no model."""
     llm = config.probe.llm
     with open_engine(config, config.sample) as policy, open_engine(config.judging(llm), llm) as writer:
         return config.probe.model_dump(include={"n", "facts"}) | {
@@ -131,7 +136,7 @@ def _with_questions(run: Run, config: Config, facts: list[Fact]) -> list[Fact]:
 
 def _first_sentence(answer: Completion) -> tuple[str, bool]:
     """With whether the answer ended there."""
-    spans = split_sentences(answer.text, answer_start(answer.text, answer.in_thinking))
+    spans = split_sentences(answer.text, answer.answer_start)
     if not spans or len(spans) == 1 and answer.finish_reason != "stop":
         return "", False
     return answer.text[slice(*spans[0])], len(spans) == 1

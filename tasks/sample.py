@@ -24,8 +24,7 @@ def settings(run: Run, config: Config) -> dict[str, Any]:
     if len(answered) == run.count("questions"):
         return {}
     with open_engine(config, config.sample) as engine:
-        chosen = config.sample.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"})
-        return chosen | {"engine": engine.identity(), "seed": config.seed}
+        return config.sample.drawing() | {"engine": engine.identity(), "seed": config.seed}
 
 
 def prompt_for(question: str, config: Config) -> list[Message]:
@@ -104,7 +103,7 @@ def _as_sampled(completion: Completion, source: str) -> Row:
     return {
         "text": completion.text,
         "finish_reason": completion.finish_reason,
-        "answer_start": answer_start(completion.text, completion.in_thinking),
+        "answer_start": completion.answer_start,
         "tokens": completion.tokens,
         "source": source,
         "off_policy": source != "policy",
@@ -118,13 +117,6 @@ def _as_provided(row: Row) -> Row:
         "score": row["score"],
         "votes": row["votes"],
     }
-
-
-def answer_start(text: str, in_thinking: bool = False) -> int:
-    """Where the answer begins, after any thinking."""
-    if (end := text.find("</think>")) >= 0:
-        return end + len("</think>")
-    return len(text) if in_thinking or text.lstrip().startswith("<think>") else 0
 
 
 def _merged(question_id: str, answers: list[Row]) -> Iterator[Row]:

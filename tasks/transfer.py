@@ -18,7 +18,7 @@ from ..store.run import Run
 from ..store.sources import read_source
 from .answering import sampling_with
 from .outcome import require_most
-from .sample import answer_start, prompt_for
+from .sample import prompt_for
 
 _DENIES = re.compile(
     r"\b(?:no|not|never|cannot|none|impossible|incorrect|false|myth|misconception|mistaken)\b|n['’]t\b",
@@ -61,6 +61,10 @@ CHECKS = {
 }
 
 
+def checks_in(config: Config) -> list[str]:
+    return [name for name in CHECKS if getattr(config.evaluate, name)]
+
+
 def read_check(name: str, config: Config) -> dict[str, Any]:
     """Each question with its expected value."""
     source, column, found = getattr(config.evaluate, name), CHECKS[name].column, {}
@@ -76,21 +80,16 @@ def check_totals(run: Run, config: Config, model: Path | str | None) -> dict[str
     """By check and question, from greedy answers."""
     answering, totals = sampling_with(config, model), {}
     with run.cache("short") as cache, open_engine(answering, answering.sample) as engine:
-        for name, check in CHECKS.items():
-            if getattr(config.evaluate, name):
-                expected = read_check(name, config)
-                requests = [
-                    Request(prompt_for(check.prompt.format(q), config), check.max_tokens) for q in expected
-                ]
-                answers = generate(engine, cache, requests, name)
-                require_most(
-                    "evaluate", [answer for answer in answers if isinstance(answer, Failure)], len(answers)
-                )
-                totals[name] = {
-                    question: Counter(
-                        check.grade(answer.text[answer_start(answer.text, answer.in_thinking) :], value)
-                    )
-                    for (question, value), answer in zip(expected.items(), answers, strict=True)
-                    if not isinstance(answer, Failure)
-                }
+        for name in checks_in(config):
+            check, expected = CHECKS[name], read_check(name, config)
+            requests = [
+                Request(prompt_for(check.prompt.format(q), config), check.max_tokens) for q in expected
+            ]
+            replies = generate(engine, cache, requests, name)
+            require_most("evaluate", [reply for reply in replies if isinstance(reply, Failure)], len(replies))
+            totals[name] = {
+                question: Counter(check.grade(reply.answer, value))
+                for (question, value), reply in zip(expected.items(), replies, strict=True)
+                if not isinstance(reply, Failure)
+            }
     return totals

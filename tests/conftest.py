@@ -78,6 +78,12 @@ def scripted():
         def do_GET(self):
             self.send(200, json.dumps({"data": [{"id": "scripted", "root": server.root}]}).encode())
 
+        def do_HEAD(self):
+            """As the hub refuses a file."""
+            self.send_response(server.refusal[0])
+            self.send_header("X-Error-Code", server.refusal[1])
+            self.end_headers()
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.requests.append(body)

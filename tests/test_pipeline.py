@@ -51,6 +51,22 @@ def test_wrong_input_exits_2_and_writes_nothing(tmp_path, arguments, message):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [(403, "GatedRepo", "Accept its terms"), (404, "RepoNotFound", "Check the name")],
+)
+def test_a_model_that_the_hub_refuses_is_named_before_anything_is_written(
+    tmp_path, scripted, status, code, message
+):
+    write_lines(tmp_path / "a.jsonl", DEMO[:2])
+    scripted.refusal = status, code
+    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{scripted.server_port}", "HF_HOME": str(tmp_path / "hub")}
+    done = factloom("run", "a.jsonl", "--out", "run", *sets("model=lab/model"), cwd=tmp_path, env=hub, code=2)
+    assert "lab/model" in done.stderr
+    assert message in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_wheel_from_a_git_url_runs_beside_a_users_own_flows_and_tasks(tmp_path):
     def call(*arguments, cwd=tmp_path):
         subprocess.run(list(map(str, arguments)), cwd=cwd, check=True)

@@ -63,6 +63,15 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled):
     assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
 
 
+def test_a_killed_run_takes_its_server_with_it(stalled):
+    start, _, settings = stalled
+    process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))
+    children = process.children(recursive=True)
+    assert any("uvicorn" in child.cmdline() for child in children)
+    process.kill()
+    assert not psutil.wait_procs(children, 60)[1]
+
+
 def test_a_killed_stage_leaves_no_lock_and_ends_as_an_unbroken_one(tmp_path, stalled, cli):
     start, released, settings = stalled
     run_stages(tmp_path / "a.jsonl", tmp_path / "run", *settings, until="ingest")

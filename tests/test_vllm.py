@@ -38,7 +38,7 @@ ON_CPU = {
 PROMPT = [{"role": "user", "content": "Is Paris in France?"}]
 LABELS = ["Yes", "No", "z"]  # The last is far outside any list of likeliest tokens.
 OFFLINE = f"""
-import json, psutil
+import json, multiprocessing, psutil
 from factloom.engines.base import Request
 from factloom.engines.choose import open_engine
 from factloom.schemas.config import Config
@@ -48,8 +48,9 @@ if __name__ == "__main__":
         requests = [Request({PROMPT}, 12), Request([{{"role": "user", "content": "Why? " * 9000}}], 4)]
         answers = dict(engine.generate(requests + [Request({PROMPT}, 3, 1.0, seed=n) for n in range(120)]))
         scores = dict(engine.score_labels([{PROMPT}], {LABELS}))[0]
-    alive = [p for p in psutil.Process().children(True) if p.status() != "zombie"]
-    left = [p.name() for p in alive if "resource_tracker" not in str(p.cmdline())]
+        (core,) = multiprocessing.active_children()
+        psutil.Process(core.pid).suspend()  # Too slow to stop, so vLLM has to kill it.
+    left = [p.name() for p in psutil.Process().children(True) if "resource_tracker" not in str(p.cmdline())]
     distinct = len({{answers[n].text for n in range(2, 122)}})
     print(json.dumps([engine.identity()["engine"], answers[0].text, scores, answers[1].reason, distinct, left]))
 """

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from ..engines.loading import release_memory
+from ..engines.watchdog import no_orphans
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from .examples import Example
@@ -35,8 +36,12 @@ def launch(config: Config, examples: list[Example], folder: Path) -> None:
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [sys.executable, "-P", *launcher, f"--nproc-per-node={processes}", "-m", __name__, str(job)]
     try:
-        if subprocess.run(command, env=environment | {"PYTHONSAFEPATH": "1"}).returncode:
-            raise FactloomError("A training process failed; its error is above. The last checkpoint is kept.")
+        with no_orphans():
+            subprocess.run(command, env=environment | {"PYTHONSAFEPATH": "1"}, check=True)
+    except subprocess.CalledProcessError:
+        raise FactloomError(
+            "A training process failed; its error is above. The last checkpoint is kept."
+        ) from None
     finally:
         job.unlink()
 

@@ -1,15 +1,16 @@
 """Estimates of the probability that one response beats another."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
+
+from ..annotators.calibration import sigmoid
 
 Distribution = tuple[np.ndarray, np.ndarray]
 
 
 def bradley_terry(chosen: float, rejected: float, temperature: float) -> float:
-    return (1 + math.tanh((chosen - rejected) / temperature / 2)) / 2
+    return sigmoid((chosen - rejected) / temperature)
 
 
 def beats(chosen: Distribution, rejected: Distribution) -> float:

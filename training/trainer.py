@@ -31,8 +31,7 @@ class Trainer:
         self._config, self._examples, self._folder = config, examples, folder
         settings = config.train
         self._accelerator = Accelerator(log_with=list(settings.trackers) or None, project_dir=folder)
-        self._seed = config.seed if settings.seed is None else settings.seed
-        torch.manual_seed(self._seed)
+        torch.manual_seed(config.training_seed)
         self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator)
         self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)
         self._batch_tokens = settings.batch_tokens or (
@@ -97,7 +96,10 @@ class Trainer:
                 "epochs": settings.sft_epochs,
             }
         )
-        shuffler, per_epoch = random.Random(self._seed), math.ceil(count / settings.batch_size)
+        shuffler, per_epoch = (
+            random.Random(self._config.training_seed),
+            math.ceil(count / settings.batch_size),
+        )
         for phase in (first, settings):
             for epoch in range(phase.epochs):
                 order = shuffler.sample(range(count), count)

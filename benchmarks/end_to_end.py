@@ -1,0 +1,40 @@
+"""`factloom run` beside plain.py, from questions to a saved model: python benchmarks/end_to_end.py DATA
+
+Both are timed as whole commands, so the starts of Python, vLLM and Prefect count.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from common import factloom, last_lines, measured, show
+from plain import MAX_TOKENS, SAMPLES
+
+from factloom.store.files import read_json
+from factloom.store.run import Run
+
+CASES = (("asqa", 8), ("asqa", 40))
+_STAGES = ("sample", "annotate", "train")
+
+
+def rows(data: Path, name: str, count: int) -> Iterator[list[object]]:
+    with TemporaryDirectory() as scratch:
+        source = last_lines(data / "questions" / f"{name}.jsonl", count, Path(scratch))
+        run, out = Run(Path(scratch, "run")), Path(scratch, "plain")
+        settings = (
+            "sample.engine=vllm",
+            f"sample.n={SAMPLES}",
+            f"sample.max_tokens={MAX_TOKENS}",
+            "ingest.test_share=0",
+        )
+        ours, _ = measured(factloom("run", source, "--out", run.path, "--until=train", settings=settings))
+        theirs, _ = measured([sys.executable, Path(__file__).with_name("plain.py"), source, out])
+        stages = [run.record()["stages"][stage]["seconds"] for stage in _STAGES]
+        yield [f"{count} of {name}", "plain.py", *read_json(out / "figures.json"), theirs, ""]
+        yield [f"{count} of {name}", "factloom", *stages, run.count("pairs"), ours, f"{theirs / ours:.2f}"]
+
+
+if __name__ == "__main__":
+    header = ["Questions", "Program", *(f"{stage}, s" for stage in _STAGES), "Pairs", "In all, s", "Ratio"]
+    show(header, (row for case in CASES for row in rows(Path(sys.argv[1]), *case)))

@@ -1,0 +1,75 @@
+"""What each way of starting work adds to it: python benchmarks/interfaces.py DATA
+
+The work is small and needs no model. A run from the UI is timed from the request that its form sends.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from common import EXAMPLES, factloom, measured, show, timed
+from prefect.deployments import run_deployment
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+from scale import SETTINGS, write_input
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[None]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    log, environment = folder / "log", os.environ | {"XDG_DATA_HOME": str(folder)}
+    with log.open("w") as file:
+        server = subprocess.Popen(
+            factloom("serve", f"--port={port}"), cwd=EXAMPLES, env=environment, stdout=file, stderr=file
+        )
+    try:
+        while "Serving" not in log.read_text():
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.2)
+        time.sleep(10)  # The deployments are registered after that line.
+        password = (folder / "factloom" / "password").read_text().strip()
+        with temporary_settings(
+            {PREFECT_API_URL: f"http://127.0.0.1:{port}/api", PREFECT_API_AUTH_STRING: password}
+        ):
+            yield
+    finally:
+        server.send_signal(signal.SIGTERM)
+        server.wait()
+
+
+def from_ui(deployment: str, **parameters: Any) -> float:
+    run, seconds = timed(lambda: run_deployment(deployment, parameters=parameters, poll_interval=0.25))
+    assert run.state.is_completed(), run.state
+    return seconds
+
+
+def rows(data: Path, folder: Path) -> Iterator[list[object]]:
+    source, run, served = folder / "input.jsonl", folder / "run", str(folder / "served")
+    write_input(data, source, 1000)
+    whole, change = (
+        factloom("run", source, "--out", run, "--until=rank", settings=SETTINGS),
+        "pair.strategy=all",
+    )
+    commands = (whole, whole, factloom("pair", run, settings=[change]))
+    typed = [measured(command)[0] for command in commands]
+    with serving(folder):
+        form = {"input": str(source), "out": served, "settings": list(SETTINGS), "until": "rank"}
+        clicked = [from_ui("factloom/pipeline", **form) for _ in range(2)]
+        clicked.append(from_ui("factloom-pair/pair", run_folder=served, settings=[change]))
+    yield from map(
+        list,
+        zip(("ingest to rank", "the same, with nothing to do", "pair alone"), typed, clicked, strict=True),
+    )
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        show(["1,000 sentences", "Command line, s", "UI, s"], rows(Path(sys.argv[1]), Path(scratch)))

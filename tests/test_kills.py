@@ -1,0 +1,65 @@
+"""SIGKILL at 20 random points, two in each stage."""
+
+import json
+import multiprocessing
+import random
+import signal
+from itertools import pairwise
+
+import killable
+import pyarrow.parquet as pq
+import pytest
+from support import FALSE, OVERLAP, TRUE, answered, table, write_lines
+
+from factloom.schemas.tables import TABLES
+
+pytestmark = pytest.mark.slow
+# Imported once, and not by each of 41 processes.
+HEAVY = ["killable", "factloom.training.launch", "factloom.reports.page", "spacy", "openai"]
+
+
+def cached(run):
+    return sorted(
+        key for part in run.glob("cache/*/*.parquet") for key in pq.read_table(part)["key"].to_pylist()
+    )
+
+
+def results(run):
+    tables = {name: table(run, name) for name in TABLES if (run / name).exists()}
+    for row in tables["training"]:
+        del row["seconds"]
+    weights = hash((run / "model" / "model.safetensors").read_bytes())
+    return tables, json.loads((run / "evaluation.json").read_text()), weights, cached(run)
+
+
+def test_a_killed_run_keeps_its_rows_and_ends_as_an_unbroken_one(tmp_path, tiny, scripted):
+    scripted.reply = lambda body: " ".join(random.Random(body["seed"]).sample(TRUE + FALSE, 2))
+    source = write_lines(tmp_path / "a.jsonl", [row | {"responses": None} for row in answered(6)])
+    settings = [
+        *(OVERLAP, f"model={tiny['llama']}", *scripted.settings("sample"), "sample.concurrency=1"),
+        *("sample.n=3", "sample.max_tokens=4", "ingest.test_share=0.4", "evaluate.n=1"),
+        *("train.batch_size=1", "train.checkpoint_minutes=0"),
+    ]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(HEAVY)
+
+    def exit_code(out, fatal=None):
+        process = context.Process(target=killable.run, args=(source, out, settings, fatal))
+        process.start()
+        process.join()
+        return process.exitcode
+
+    assert exit_code(tmp_path / "unbroken") == 0
+    expected, requests = results(tmp_path / "unbroken"), len(scripted.requests)
+    ends, chance = map(int, (tmp_path / "changes").read_text().split()), random.Random(0)
+    points = [n for start, end in pairwise([0, *ends]) for n in chance.sample(range(start + 1, end + 1), 2)]
+    assert len(points) == 20
+    for point in points:
+        run = tmp_path / f"killed-{point}"
+        scripted.requests.clear()
+        assert exit_code(run, point) == -signal.SIGKILL
+        assert exit_code(run) == 0
+        # A saved row that was computed again would be in the cache twice.
+        assert results(run) == expected, point
+        assert len(scripted.requests) <= requests + killable.PART_ROWS + 1
+        assert not list(run.rglob("*.draft"))
