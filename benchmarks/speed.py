@@ -1,4 +1,4 @@
-"""Every speed benchmark, one at a time: python benchmarks/speed.py DATA. It needs vLLM and TRL."""
+"""Every speed benchmark, one at a time: python benchmarks/speed.py DATA [PART]... It needs vLLM and TRL."""
 
 import subprocess
 import sys
@@ -7,10 +7,10 @@ from pathlib import Path
 PARTS = ("end_to_end", "sampling", "annotating", "training", "interfaces", "scale")
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not Path(sys.argv[1], "questions").is_dir():
+    if len(sys.argv) < 2 or not Path(sys.argv[1], "questions").is_dir():
         sys.exit(__doc__)
     failed = []
-    for part in PARTS:
+    for part in sys.argv[2:] or PARTS:
         print(f"\n## {part}", flush=True)
         if subprocess.run([sys.executable, Path(__file__).with_name(f"{part}.py"), sys.argv[1]]).returncode:
             failed.append(part)

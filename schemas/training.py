@@ -28,7 +28,7 @@ class Train(Section):
     beta: float | None = Field(default=None, gt=0)
     """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
     sft_weight: float | None = Field(default=None, ge=0)
-    """Weight of an added SFT term on the chosen response's counted tokens. Unset: 1 under a mask, else 0."""
+    """Weight of an added SFT term on the chosen response's counted tokens. Unset: 4 under a mask, else 0."""
     sft_epochs: int = Field(default=0, ge=0)
     """Epochs of SFT before the objective. Their result becomes the reference."""
     learning_rate: float | None = Field(default=None, gt=0)
@@ -119,7 +119,7 @@ class Train(Section):
     def added_sft(self) -> float:
         """A mask pushes most stated facts down, and a model escapes into filler unless the true ones are held up."""
         if self.sft_weight is None:
-            return float(self.masked and self.loss not in ("sft", "cpo"))
+            return 4.0 if self.masked and self.loss not in ("sft", "cpo") else 0.0
         return self.sft_weight
 
     @property

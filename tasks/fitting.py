@@ -25,7 +25,8 @@ def recipe(config: Config) -> dict[str, Any]:
         "model": find_checkpoint(config.model, config.revision).identity,
         "template": config.template_arguments,
         "seed": config.training_seed,
-        "train": config.train.model_dump(exclude={*_RESOURCES, "rounds", "seed"}),
+        "train": config.train.model_dump(exclude={*_RESOURCES, "rounds", "seed"})
+        | {"sft_weight": config.train.added_sft},
         "own_preference": config.pair.soft_label == "policy",
     }
 

@@ -71,8 +71,11 @@ def pair(run: Run, config: Config) -> Outcome:
 def _candidates(ranked: list[Labelled], settings: Pair) -> Iterator[tuple[Labelled, Labelled]]:
     if len(ranked) < 2:
         return
-    # Of those that tie for last, the one with most to unlearn: a refusal ties with an answer that is all false.
-    worst = min(ranked, key=lambda r: (r.score, -(r.scored or {})["hallucinated"]))
+    # Many tie for last. A refusal has nothing to unlearn, and a rival of another length would teach length.
+    length = len(ranked[0].text)
+    worst = min(
+        ranked, key=lambda r: (r.score, not (r.scored or {})["hallucinated"], abs(len(r.text) - length))
+    )
     proposed = {
         "best_worst": [(ranked[0], worst)],
         "best_rest": [(ranked[0], other) for other in ranked],

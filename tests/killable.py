@@ -13,8 +13,8 @@ PART_ROWS = 4
 _CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.symlink", "shutil.rmtree"}
 
 
-def run(source, out, settings, fatal=None):
-    """An unbroken run writes the number of changes that it had made at the end of each stage."""
+def run(source, out, settings, until, fatal):
+    """A run that survives writes the number of changes that it had made at the end of each stage."""
     cache._PART_ROWS, cache._PART_SECONDS = PART_ROWS, float("inf")
     changes, ends = 0, []
 
@@ -28,5 +28,5 @@ def run(source, out, settings, fatal=None):
 
     sys.addaudithook(count)
     execute.listeners.append(lambda *_: ends.append(changes))
-    run_stages(source, out, *settings, until="report")
+    run_stages(source, out, *settings, until=until)
     source.with_name("changes").write_text(" ".join(map(str, ends)))

@@ -1,6 +1,5 @@
 """SIGKILL at 20 random points, two in each stage."""
 
-import json
 import multiprocessing
 import random
 import signal
@@ -12,9 +11,10 @@ import pytest
 from support import FALSE, OVERLAP, TRUE, answered, table, write_lines
 
 from factloom.schemas.tables import TABLES
+from factloom.store.keys import file_digest
 
 pytestmark = pytest.mark.slow
-# Imported once, and not by each of 41 processes.
+# Imported once, and not by each process.
 HEAVY = ["killable", "factloom.training.launch", "factloom.reports.page", "spacy", "openai"]
 
 
@@ -26,13 +26,14 @@ def cached(run):
 
 def results(run):
     tables = {name: table(run, name) for name in TABLES if (run / name).exists()}
-    for row in tables["training"]:
+    for row in tables.get("training", []):
         del row["seconds"]
-    weights = hash((run / "model" / "model.safetensors").read_bytes())
-    return tables, json.loads((run / "evaluation.json").read_text()), weights, cached(run)
+    files = (run / "model" / "model.safetensors", run / "evaluation.json")
+    return tables, [file_digest(file) for file in files if file.exists()], cached(run)
 
 
-def test_a_killed_run_keeps_its_rows_and_ends_as_an_unbroken_one(tmp_path, tiny, scripted):
+@pytest.mark.parametrize(("until", "stages"), [("rank", 7), ("report", 3)])
+def test_a_run_killed_in_its_last_stages_ends_as_an_unbroken_one(tmp_path, tiny, scripted, until, stages):
     scripted.reply = lambda body: " ".join(random.Random(body["seed"]).sample(TRUE + FALSE, 2))
     source = write_lines(tmp_path / "a.jsonl", [row | {"responses": None} for row in answered(6)])
     settings = [
@@ -44,7 +45,7 @@ def test_a_killed_run_keeps_its_rows_and_ends_as_an_unbroken_one(tmp_path, tiny,
     context.set_forkserver_preload(HEAVY)
 
     def exit_code(out, fatal=None):
-        process = context.Process(target=killable.run, args=(source, out, settings, fatal))
+        process = context.Process(target=killable.run, args=(source, out, settings, until, fatal))
         process.start()
         process.join()
         return process.exitcode
@@ -52,8 +53,9 @@ def test_a_killed_run_keeps_its_rows_and_ends_as_an_unbroken_one(tmp_path, tiny,
     assert exit_code(tmp_path / "unbroken") == 0
     expected, requests = results(tmp_path / "unbroken"), len(scripted.requests)
     ends, chance = map(int, (tmp_path / "changes").read_text().split()), random.Random(0)
-    points = [n for start, end in pairwise([0, *ends]) for n in chance.sample(range(start + 1, end + 1), 2)]
-    assert len(points) == 20
+    spans = list(pairwise([0, *ends]))[-stages:]
+    points = [n for start, end in spans for n in chance.sample(range(start + 1, end + 1), 2)]
+    assert len(points) == 2 * stages
     for point in points:
         run = tmp_path / f"killed-{point}"
         scripted.requests.clear()

@@ -110,6 +110,13 @@ def test_a_refusal_is_counted_apart_and_does_not_win(tmp_path):
     assert table(tmp_path / "run", "pairs")[0]["chosen"][0]["content"] == responses[1]
 
 
+def test_of_those_that_tie_for_last_a_false_answer_of_like_length_is_rejected(tmp_path):
+    refusal = "I'm sorry, I don't know anything at all."
+    responses = [TRUE[0], refusal, FALSE[1], " ".join(FALSE)]
+    run_rows(tmp_path, [answered(1)[0] | {"responses": responses}])
+    assert table(tmp_path / "run", "pairs")[0]["rejected"][0]["content"] == FALSE[1]
+
+
 def test_given_scores_and_votes_need_no_model(tmp_path):
     row = {"question": "Q?", "responses": list("abcdefgh"), "scores": [8, 7, 6, 5, 5, 3, 1, 1]}
     row["votes"] = [[1, 1], *[[4, 2]] * 5, [2, 2], [2, 2]]
