@@ -111,7 +111,7 @@ def test_a_refusal_is_counted_apart_and_does_not_win(tmp_path):
 
 
 def test_of_those_that_tie_for_last_a_false_answer_of_like_length_is_rejected(tmp_path):
-    refusal = "I'm sorry, I don't know anything at all."
+    refusal = "No, I do not say. It is not for me to say."
     responses = [TRUE[0], refusal, FALSE[1], " ".join(FALSE)]
     run_rows(tmp_path, [answered(1)[0] | {"responses": responses}])
     assert table(tmp_path / "run", "pairs")[0]["rejected"][0]["content"] == FALSE[1]
