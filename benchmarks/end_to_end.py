@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import factloom, last_lines, measured, show
+from common import EXAMPLES, factloom, last_lines, measured, show
 from plain import MAX_TOKENS, SAMPLES
 
 from factloom.store.files import read_json
 from factloom.store.run import Run
 
-CASES = (("asqa", 8), ("asqa", 40))
+_DEMO = EXAMPLES.parent / "cli" / "data" / "demo.jsonl"
 _STAGES = ("sample", "annotate", "train")
 
 
-def rows(data: Path, name: str, count: int) -> Iterator[list[object]]:
+def rows(file: Path, count: int) -> Iterator[list[object]]:
     with TemporaryDirectory() as scratch:
-        source = last_lines(data / "questions" / f"{name}.jsonl", count, Path(scratch))
+        source = last_lines(file, count, Path(scratch))
         run, out = Run(Path(scratch, "run")), Path(scratch, "plain")
         settings = (
             "sample.engine=vllm",
@@ -31,10 +31,19 @@ def rows(data: Path, name: str, count: int) -> Iterator[list[object]]:
         ours, _ = measured(factloom("run", source, "--out", run.path, "--until=train", settings=settings))
         theirs, _ = measured([sys.executable, Path(__file__).with_name("plain.py"), source, out])
         stages = [run.record()["stages"][stage]["seconds"] for stage in _STAGES]
-        yield [f"{count} of {name}", "plain.py", *read_json(out / "figures.json"), theirs, ""]
-        yield [f"{count} of {name}", "factloom", *stages, run.count("pairs"), ours, f"{theirs / ours:.2f}"]
+        yield [f"{count} of {file.stem}", "plain.py", *read_json(out / "figures.json"), theirs, ""]
+        yield [
+            f"{count} of {file.stem}",
+            "factloom",
+            *stages,
+            run.count("pairs"),
+            ours,
+            f"{theirs / ours:.2f}",
+        ]
 
 
 if __name__ == "__main__":
     header = ["Questions", "Program", *(f"{stage}, s" for stage in _STAGES), "Pairs", "In all, s", "Ratio"]
-    show(header, (row for case in CASES for row in rows(Path(sys.argv[1]), *case)))
+    # References of a paragraph, and of several passages.
+    cases = ((_DEMO, 12), (Path(sys.argv[1], "questions/asqa.jsonl"), 40))
+    show(header, (row for case in cases for row in rows(*case)))

@@ -82,7 +82,7 @@ def on_vllm(data: Path) -> None:
                 for out in done.outputs
             ]
 
-        show(_HEADER, (row("vLLM", engine, raw, prompts(data, count)) for count in (2, 12)))
+        show(_HEADER, (row("vLLM", engine, raw, prompts(data, count)) for count in (2, 12, 30)))
 
 
 if __name__ == "__main__":
