@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from threading import Event, Thread
 from typing import Any, TypeVar
 
@@ -140,7 +140,8 @@ class ServerEngine(Engine):
     ) -> Iterator[tuple[int, Result | Failure]]:
         self.identity()  # A wrong address, key or name is one error, not one for each row.
         waiting: SimpleQueue[int] = SimpleQueue()
-        finished: SimpleQueue[tuple[int, Result | Failure | Exception]] = SimpleQueue()
+        # Bounded, so that answers which a kill would lose do not pile up while a part is being saved.
+        finished: Queue[tuple[int, Result | Failure | Exception]] = Queue(self.settings.concurrency)
         stopped = Event()
 
         def work() -> None:
@@ -173,6 +174,8 @@ class ServerEngine(Engine):
                 yield index, result
         finally:
             stopped.set()
+            for _ in range(finished.qsize()):  # Room for each thread's last answer.
+                finished.get()
 
     def _as_failure(self, error: Exception) -> Failure:
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):

@@ -63,5 +63,6 @@ def test_a_run_killed_in_its_last_stages_ends_as_an_unbroken_one(tmp_path, tiny,
         assert exit_code(run) == 0
         # A saved row that was computed again would be in the cache twice.
         assert results(run) == expected, point
-        assert len(scripted.requests) <= requests + killable.PART_ROWS + 1
+        # The part being saved, an answer that waited for it, and a request in flight.
+        assert len(scripted.requests) <= requests + killable.PART_ROWS + 2
         assert not list(run.rglob("*.draft"))

@@ -22,6 +22,14 @@ from support import (
 pytestmark = pytest.mark.slow
 
 
+def has_ended(process):
+    """In a container without an init, nothing reaps an orphan."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.fixture
 def stalled(tmp_path, scripted):
     """A command whose server has answered ten requests, and holds the eleventh."""
@@ -69,7 +77,7 @@ def test_a_killed_run_takes_its_server_with_it(stalled):
     children = process.children(recursive=True)
     assert any("uvicorn" in child.cmdline() for child in children)
     process.kill()
-    assert not psutil.wait_procs(children, 60)[1]
+    wait_until(lambda: all(map(has_ended, children)), 60)
 
 
 def test_a_killed_stage_leaves_no_lock_and_ends_as_an_unbroken_one(tmp_path, stalled, cli):
