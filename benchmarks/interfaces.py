@@ -34,7 +34,6 @@ def serving(folder: Path) -> Iterator[None]:
         while "Serving" not in log.read_text():
             assert server.poll() is None, log.read_text()
             time.sleep(0.2)
-        time.sleep(10)  # The deployments are registered after that line.
         password = (folder / "factloom" / "password").read_text().strip()
         with temporary_settings(
             {PREFECT_API_URL: f"http://127.0.0.1:{port}/api", PREFECT_API_AUTH_STRING: password}

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 from common import factloom, last_lines, measured, show
 
+from factloom.engines.processes import survivors
 from factloom.schemas.tables import TABLES
 from factloom.store.files import read_json, read_rows
 from factloom.store.keys import file_digest
@@ -46,7 +47,7 @@ def kill_in(stage: str, seconds: float, run: Run, command: list[str]) -> tuple[s
         return "none: it had ended", 0
     process.kill()
     process.wait()
-    return running() or "between stages", len(psutil.wait_procs(children, 10)[1])
+    return running() or "between stages", len(survivors(children, 10))
 
 
 def results(run: Run) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import signal
 from contextlib import nullcontext
 from pathlib import Path
 
+from ..engines.processes import no_orphans
 from ..flows.dag import stages_until
 from ..flows.prepare import check, config_for, located
 from ..flows.serving import own_server, serve
@@ -40,7 +41,7 @@ def run_server(
     if api_url:
         os.environ["PREFECT_API_URL"] = api_url
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with nullcontext() if api_url else own_server(port, _say):
+    with no_orphans(), nullcontext() if api_url else own_server(port, _say):
         serve({name: value for name, value in defaults.items() if value}, cron, timezone, _say)
 
 

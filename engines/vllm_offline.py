@@ -17,7 +17,7 @@ from ..schemas.errors import FactloomError, InputError
 from ..store.files import read_json
 from .base import Request
 from .local import LocalEngine, Prompts
-from .watchdog import no_orphans
+from .processes import no_orphans, survivors, with_descendants
 
 # Arguments that say where and how fast the work is done, and so are no part of a reuse key.
 _RESOURCE_ARGUMENTS = frozenset({
@@ -28,7 +28,7 @@ _RESOURCE_ARGUMENTS = frozenset({
 })  # fmt: skip
 # Enough to keep any GPU full, without the whole input in vLLM's queue.
 _IN_FLIGHT = 4096
-_EXIT_SECONDS = 30
+_REAP_SECONDS = 5
 _ENVIRONMENT = {
     "VLLM_LOGGING_LEVEL": "ERROR",
     # By now this process may have used CUDA or OpenMP, and neither survives a fork.
@@ -138,13 +138,11 @@ class VllmEngine(LocalEngine):
 
 def _shut_down(llm: Any, cores: list[Any]) -> None:
     """vLLM kills a core that is slow to stop, and returns while that still holds its GPU memory."""
-    workers = [
-        w for core in cores if core.is_alive() for w in psutil.Process(core.pid).children(recursive=True)
-    ]
+    family = with_descendants(psutil.Process(core.pid) for core in cores if core.is_alive())
     llm.llm_engine.engine_core.shutdown()
+    survivors(family)
     for core in cores:
-        core.join(_EXIT_SECONDS)
-    psutil.wait_procs(workers, _EXIT_SECONDS)
+        core.join(_REAP_SECONDS)
 
 
 def _restore_environment(before: dict[str, str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from ..engines.watchdog import no_orphans
+from ..engines.processes import no_orphans
 from ..store.run import Run
 from .comparison import plan
 from .dag import SHARDED, STAGES, stages_until

@@ -1,5 +1,6 @@
 """Serve a deployment for the pipeline and for each stage, on a Prefect server of our own or an existing one."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from platformdirs import user_data_path
@@ -88,8 +89,8 @@ def serve(
     # A run starts in this folder, where the user's own files must not take the place of libraries.
     os.environ["PYTHONSAFEPATH"] = "1"
     import httpx
-    import prefect
-    from prefect.exceptions import PrefectException
+    from prefect.exceptions import PrefectException, TerminationSignal
+    from prefect.runner import Runner
     from prefect.schedules import Cron
     from prefect.types.entrypoint import EntrypointType
 
@@ -107,10 +108,13 @@ def serve(
     deployments.append(explain.to_deployment("explain", **by_module))
     for name, flow in (STAGE_FLOWS | {"compare": compare}).items():
         deployments.append(flow.to_deployment(name, parameters=folder, **by_module))
-    say(f"Serving {len(deployments)} deployments, one run at a time. Stop with Ctrl-C.")
+    runner = Runner(limit=1, query_seconds=3)  # One at a time, since each run wants all the GPUs.
     try:
-        # One at a time, since each run wants all the GPUs.
-        prefect.serve(*deployments, limit=1, print_starting_message=False, query_seconds=3)
+        for deployment in deployments:
+            runner.add_deployment(deployment)
+        say(f"Serving {len(deployments)} deployments, one run at a time. Stop with Ctrl-C.")
+        with suppress(KeyboardInterrupt, TerminationSignal):
+            asyncio.run(runner.start())
     except (httpx.HTTPError, PrefectException, RuntimeError) as error:
         raise FactloomError(
             f"Cannot serve on {os.environ['PREFECT_API_URL']}: {error}\n"

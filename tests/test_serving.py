@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-from contextlib import suppress
 
 import httpx
 import psutil
@@ -21,6 +20,8 @@ from support import (
     wait_until,
     write_lines,
 )
+
+from factloom.engines.processes import kill, survivors
 
 pytestmark = pytest.mark.slow
 
@@ -52,10 +53,8 @@ def served(tmp_path_factory, tiny):
     finally:
         children = server.children(recursive=True)
         server.send_signal(signal.SIGINT)
-        _, alive = psutil.wait_procs([server, *children], 60)
-        for process in alive:
-            with suppress(psutil.Error):
-                process.kill()
+        alive = survivors([server, *children], 60)
+        kill(alive)
     assert not alive
 
 

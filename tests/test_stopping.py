@@ -9,9 +9,12 @@ import pytest
 from support import (
     DEMO,
     OVERLAP,
+    answered,
     command,
     environment,
+    free_port,
     interruptible,
+    run_rows,
     run_stages,
     sets,
     table,
@@ -19,15 +22,9 @@ from support import (
     write_lines,
 )
 
+from factloom.engines.processes import kill, survivors
+
 pytestmark = pytest.mark.slow
-
-
-def has_ended(process):
-    """In a container without an init, nothing reaps an orphan."""
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture
@@ -66,7 +63,7 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled):
     process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))
     family = [process, *process.children(recursive=True)]
     os.killpg(process.pid, signal.SIGINT)
-    assert not psutil.wait_procs(family, 60)[1]
+    assert not survivors(family, 60)
     released.set()
     assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
 
@@ -77,7 +74,7 @@ def test_a_killed_run_takes_its_server_with_it(stalled):
     children = process.children(recursive=True)
     assert any("uvicorn" in child.cmdline() for child in children)
     process.kill()
-    wait_until(lambda: all(map(has_ended, children)), 60)
+    assert not survivors(children, 60)
 
 
 def test_a_killed_stage_leaves_no_lock_and_ends_as_an_unbroken_one(tmp_path, stalled, cli):
@@ -92,3 +89,32 @@ def test_a_killed_stage_leaves_no_lock_and_ends_as_an_unbroken_one(tmp_path, sta
     for folder in ("run", "unbroken"):
         run_stages(tmp_path / "a.jsonl", tmp_path / folder, *settings)
     assert table(tmp_path / "run", "annotations") == table(tmp_path / "unbroken", "annotations")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_a_stopped_training_takes_its_workers_with_it(tmp_path, tiny, stop):
+    endless = ("train.processes=2", "train.epochs=100000", "train.checkpoint_minutes=0")
+    run_rows(tmp_path, answered(4), f"model={tiny['llama']}", *endless)
+    process = psutil.Popen(command("train", tmp_path / "run"), env=environment(), preexec_fn=interruptible)
+    wait_until(lambda: any(tmp_path.glob("run/models/*/checkpoints")))
+    family = [process, *process.children(recursive=True)]
+    process.send_signal(stop)
+    left = survivors(family, 60)
+    kill(left)
+    assert len(family) >= 4
+    assert not left
+
+
+def test_a_killed_serve_takes_its_server_with_it(tmp_path):
+    log = tmp_path / "log"
+    with log.open("w") as file:
+        process = psutil.Popen(
+            command("serve", "--port", free_port()), env=environment(XDG_DATA_HOME=str(tmp_path)), stdout=file
+        )
+    wait_until(lambda: "Serving" in log.read_text())
+    children = process.children(recursive=True)
+    assert any("server" in child.cmdline() for child in children)
+    process.kill()
+    left = survivors(children, 60)
+    kill(left)
+    assert not left

@@ -1,6 +1,11 @@
 import json
 import math
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -80,9 +85,29 @@ def test_accumulation_and_checkpointing_change_nothing(trained):
     assert_same_training(trained(), trained("train.batch_tokens=1", "train.gradient_checkpointing=true"))
 
 
+@pytest.fixture
+def starved_gloo():
+    """Gloo's threads run only while their process waits, as may happen on a busy machine. Linux only."""
+    ended = threading.Event()
+
+    def starve():
+        while not ended.wait(0.05):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(OSError, psutil.Error):
+                    threads = Path(f"/proc/{child.pid}/task").iterdir()
+                    for gloo in (int(t.name) for t in threads if "gloo_runloop" in (t / "comm").read_text()):
+                        os.sched_setscheduler(gloo, os.SCHED_IDLE, os.sched_param(0))
+                        for thread in (child.pid, gloo):
+                            os.sched_setaffinity(thread, [min(os.sched_getaffinity(0))])
+
+    threading.Thread(target=starve, daemon=True).start()
+    yield
+    ended.set()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fsdp", ["false", "true"])
-def test_two_processes_equal_one(trained, fsdp):
+def test_two_processes_equal_one_and_end(trained, starved_gloo, fsdp):
     assert_same_training(
         trained(), trained("train.processes=2", f"train.fsdp={fsdp}", "train.checkpoint_minutes=0")
     )

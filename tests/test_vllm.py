@@ -23,6 +23,7 @@ from support import (
 
 from factloom.engines.base import Request
 from factloom.engines.choose import open_engine
+from factloom.engines.processes import kill, with_descendants
 
 VENV = os.environ.get("FACTLOOM_TEST_VLLM")
 pytestmark = [
@@ -97,8 +98,7 @@ def served():
         wait_until(ready, 400)
         yield f"sample.base_url=http://127.0.0.1:{port}/v1"
     finally:
-        for process in [*server.children(recursive=True), server] if server.poll() is None else []:
-            process.kill()
+        kill(with_descendants([server]))
 
 
 def test_vllm_serve_agrees_with_transformers(served, expected):

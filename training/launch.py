@@ -2,14 +2,16 @@
 
 import os
 import pickle
-import subprocess
 import sys
+import traceback
 from pathlib import Path
+from typing import NoReturn
 
+import psutil
 import torch
 
 from ..engines.loading import release_memory
-from ..engines.watchdog import no_orphans
+from ..engines.processes import kill, no_orphans, with_descendants
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from .examples import Example
@@ -22,32 +24,33 @@ def launch(config: Config, examples: list[Example], folder: Path) -> None:
     processes = settings.processes or max(min(torch.cuda.device_count(), settings.batch_size), 1)
     if processes == 1:
         try:
-            _train(config, examples, folder)
+            _train(Trainer(config, examples, folder))
         finally:
             release_memory()
         return
     job = folder / "job.pickle"
     job.write_bytes(pickle.dumps((config, examples, folder)))
-    environment = dict(os.environ)
+    environment = os.environ | {"PYTHONSAFEPATH": "1"}
     if not torch.cuda.is_available():
         threads = max(torch.get_num_threads() // processes, 1)
         environment |= {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": str(threads)}
     # What `accelerate launch` runs, less the user's saved accelerate config, which could contradict ours.
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [sys.executable, "-P", *launcher, f"--nproc-per-node={processes}", "-m", __name__, str(job)]
-    try:
-        with no_orphans():
-            subprocess.run(command, env=environment | {"PYTHONSAFEPATH": "1"}, check=True)
-    except subprocess.CalledProcessError:
-        raise FactloomError(
-            "A training process failed; its error is above. The last checkpoint is kept."
-        ) from None
-    finally:
-        job.unlink()
+    with no_orphans():
+        # In a session of its own, or on Ctrl-C it and each worker would print a traceback.
+        agent = psutil.Popen(command, env=environment, start_new_session=True)
+        try:
+            failed = agent.wait()
+        finally:
+            kill(with_descendants([agent]))
+            agent.wait()
+            job.unlink()
+    if failed:
+        raise FactloomError("A training process failed; its error is above. The last checkpoint is kept.")
 
 
-def _train(config: Config, examples: list[Example], folder: Path) -> None:
-    trainer = Trainer(config, examples, folder)
+def _train(trainer: Trainer) -> None:
     try:
         trainer.train()
     except torch.OutOfMemoryError:
@@ -58,5 +61,18 @@ def _train(config: Config, examples: list[Example], folder: Path) -> None:
     trainer.save()
 
 
+def _work(job: Path) -> NoReturn:
+    """Exit without freeing the trainer: DDP would hold the GIL and join Gloo's threads, which may need it."""
+    code = 1
+    try:
+        trainer = Trainer(*pickle.loads(job.read_bytes()))
+        _train(trainer)
+        code = 0
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(code)  # The launcher runs its workers unbuffered.
+
+
 if __name__ == "__main__":
-    _train(*pickle.loads(Path(sys.argv[1]).read_bytes()))
+    _work(Path(sys.argv[1]))

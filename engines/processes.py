@@ -1,0 +1,73 @@
+"""Leave no process behind, to keep its GPU and its ports. Run as a script, this is the watchdog."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_LOOK_SECONDS = 1
+_EXIT_SECONDS = 30
+
+
+@contextmanager
+def no_orphans() -> Iterator[None]:
+    """If this process is killed within the block, so are the processes that it started there."""
+    earlier = (child.pid for child in psutil.Process().children(recursive=True))
+    # In a session of its own, so that a signal to our whole group does not reach it.
+    command = [sys.executable, "-P", __file__, *map(str, (os.getpid(), *earlier))]
+    with subprocess.Popen(command, start_new_session=True) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()
+
+
+def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    """Those of them that still run, and all that they have started."""
+    family = set()
+    for process in filter(_is_running, processes):
+        with suppress(psutil.Error):
+            family |= {process, *process.children(recursive=True)}
+    return family
+
+
+def kill(processes: Collection[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    survivors(processes)
+
+
+def survivors(processes: Collection[psutil.Process], seconds: float = _EXIT_SECONDS) -> list[psutil.Process]:
+    """Wait for the processes to end, and give those that have not."""
+    deadline = time.monotonic() + seconds
+    while (left := list(filter(_is_running, processes))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return left
+
+
+def _is_running(process: psutil.Process) -> bool:
+    """psutil counts a zombie as running, and in a container without an init an orphan stays one for ever."""
+    try:
+        # A process shows as a zombie once its main thread has gone, while the others may still hold memory.
+        ended = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        return process.is_running() and not ended
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _watch(owner: int, *spared: int) -> None:
+    family: set[psutil.Process] = set()
+    while os.getppid() == owner:
+        with suppress(psutil.Error):
+            family = {*psutil.Process(owner).children(recursive=True), *filter(_is_running, family)}
+        time.sleep(_LOOK_SECONDS)
+    kill(with_descendants(process for process in family if process.pid not in (os.getpid(), *spared)))
+
+
+if __name__ == "__main__":
+    _watch(*map(int, sys.argv[1:]))
