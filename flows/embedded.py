@@ -2,8 +2,11 @@
 
 import os
 import secrets
+import signal
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -96,5 +99,19 @@ def _prefect() -> Iterator[None]:
         settings.PREFECT_API_AUTH_STRING: password,
         settings.PREFECT_SERVER_API_AUTH_STRING: password,
     }
-    with no_orphans(), settings.temporary_settings({} if settings.get_current_settings().api.url else locked):
+    embedded = not settings.get_current_settings().api.url
+    with no_orphans(), settings.temporary_settings(locked if embedded else {}):
+        if embedded:
+            _start_deaf_to_ctrl_c()
         yield
+
+
+def _start_deaf_to_ctrl_c() -> None:
+    """A stopping run reports to its server, and retries for over a minute if that has stopped first."""
+    from prefect import get_client
+
+    # The first client starts the server, which inherits the signal mask of its thread.
+    with ThreadPoolExecutor(
+        1, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
+    ) as thread:
+        thread.submit(copy_context().run, lambda: get_client(sync_client=True)).result()

@@ -62,8 +62,12 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled):
     start, released, settings = stalled
     process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))
     family = [process, *process.children(recursive=True)]
+    process.suspend()  # The worst order: the others have time to act on the signal first.
     os.killpg(process.pid, signal.SIGINT)
+    assert len(survivors(family, 2)) == len(family)
+    process.resume()
     assert not survivors(family, 60)
+    assert process.wait() == 130
     released.set()
     assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
 
