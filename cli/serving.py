@@ -41,7 +41,7 @@ def run_server(
     if api_url:
         os.environ["PREFECT_API_URL"] = api_url
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with no_orphans(), nullcontext() if api_url else own_server(port, _say):
+    with no_orphans(sweep=True), nullcontext() if api_url else own_server(port, _say):
         serve({name: value for name, value in defaults.items() if value}, cron, timezone, _say)
 
 

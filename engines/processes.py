@@ -1,6 +1,7 @@
 """Leave no process behind, to keep its GPU and its ports. Run as a script, this is the watchdog."""
 
 import os
+import select
 import subprocess
 import sys
 import time
@@ -14,16 +15,21 @@ _EXIT_SECONDS = 30
 
 
 @contextmanager
-def no_orphans() -> Iterator[None]:
-    """If this process is killed within the block, so are the processes that it started there."""
+def no_orphans(sweep: bool = False) -> Iterator[None]:
+    """If this process is killed within the block, so are the processes that it started there.
+
+    With `sweep`, they are also killed when the block ends.
+    """
     earlier = (child.pid for child in psutil.Process().children(recursive=True))
     # In a session of its own, so that a signal to our whole group does not reach it.
     command = [sys.executable, "-P", __file__, *map(str, (os.getpid(), *earlier))]
-    with subprocess.Popen(command, start_new_session=True) as watchdog:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
         try:
             yield
         finally:
-            watchdog.kill()
+            if not sweep:
+                watchdog.kill()
+            watchdog.communicate(b"sweep")
 
 
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
@@ -62,10 +68,11 @@ def _is_running(process: psutil.Process) -> bool:
 
 def _watch(owner: int, *spared: int) -> None:
     family: set[psutil.Process] = set()
-    while os.getppid() == owner:
+    told = False
+    while not told and os.getppid() == owner:
+        told = any(select.select([sys.stdin], [], [], _LOOK_SECONDS if family else 0))
         with suppress(psutil.Error):
             family = {*psutil.Process(owner).children(recursive=True), *filter(_is_running, family)}
-        time.sleep(_LOOK_SECONDS)
     kill(with_descendants(process for process in family if process.pid not in (os.getpid(), *spared)))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from ..engines.processes import no_orphans
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError, InputError
 from ..store.run import Run
@@ -30,7 +31,8 @@ def spread(stage: str, run: Run, config: Config) -> None:
         {"include_dashboard": False} if local else {}
     )
     try:
-        with RayTaskRunner(init_kwargs=options) as runner:
+        # Ctrl-C while Ray starts would leave its agents.
+        with no_orphans(sweep=True), RayTaskRunner(init_kwargs=options) as runner:
             workers, resources = _plan(stage, config, ray.cluster_resources(), len(ray.nodes()))
             # A worker ends with its shard, which frees its GPU. If it dies, Ray starts the shard again.
             with remote_options(max_calls=1, max_retries=3, **resources):

@@ -22,7 +22,7 @@ from support import (
     write_lines,
 )
 
-from factloom.engines.processes import kill, survivors
+from factloom.engines.processes import kill, no_orphans, survivors
 
 pytestmark = pytest.mark.slow
 
@@ -62,10 +62,11 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled):
     start, released, settings = stalled
     process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))
     family = [process, *process.children(recursive=True)]
-    process.suspend()  # The worst order: the others have time to act on the signal first.
-    os.killpg(process.pid, signal.SIGINT)
-    assert len(survivors(family, 2)) == len(family)
-    process.resume()
+    # A terminal signals the whole group. In the worst order, the others act on it first.
+    (server,) = (child for child in family[1:] if os.getpgid(child.pid) == process.pid)
+    server.send_signal(signal.SIGINT)
+    assert survivors([server], 2)
+    process.send_signal(signal.SIGINT)
     assert not survivors(family, 60)
     assert process.wait() == 130
     released.set()
@@ -122,3 +123,14 @@ def test_a_killed_serve_takes_its_server_with_it(tmp_path):
     left = survivors(children, 60)
     kill(left)
     assert not left
+
+
+def test_a_sweep_ends_what_the_block_started_and_no_other_process():
+    earlier = psutil.Popen(["sleep", "600"])
+    with no_orphans():
+        kept = psutil.Popen(["sleep", "600"])
+    with no_orphans(sweep=True):
+        swept = psutil.Popen(["sleep", "600"])
+    left = survivors([earlier, kept, swept], 0)
+    kill(left)
+    assert left == [earlier, kept]

@@ -2,16 +2,16 @@
 
 import os
 import pickle
+import subprocess
 import sys
 import traceback
 from pathlib import Path
 from typing import NoReturn
 
-import psutil
 import torch
 
 from ..engines.loading import release_memory
-from ..engines.processes import kill, no_orphans, with_descendants
+from ..engines.processes import no_orphans
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from .examples import Example
@@ -37,15 +37,12 @@ def launch(config: Config, examples: list[Example], folder: Path) -> None:
     # What `accelerate launch` runs, less the user's saved accelerate config, which could contradict ours.
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [sys.executable, "-P", *launcher, f"--nproc-per-node={processes}", "-m", __name__, str(job)]
-    with no_orphans():
-        # In a session of its own, or on Ctrl-C it and each worker would print a traceback.
-        agent = psutil.Popen(command, env=environment, start_new_session=True)
-        try:
-            failed = agent.wait()
-        finally:
-            kill(with_descendants([agent]))
-            agent.wait()
-            job.unlink()
+    try:
+        with no_orphans(sweep=True):
+            # In a session of its own, or on Ctrl-C it and each worker would print a traceback.
+            failed = subprocess.Popen(command, env=environment, start_new_session=True).wait()
+    finally:
+        job.unlink()
     if failed:
         raise FactloomError("A training process failed; its error is above. The last checkpoint is kept.")
 
