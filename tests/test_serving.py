@@ -72,6 +72,14 @@ def test_the_server_is_closed_to_strangers(served):
     assert [address.ip for address in listening if url.endswith(f":{address.port}")] == ["127.0.0.1"]
 
 
+def submit(page):
+    """None if SQLite was busy with another run. Prefect's UI then keeps the form, for a second press."""
+    with page.expect_response(re.compile("create_flow_run")) as created:
+        page.get_by_role("button", name="Submit").click()
+    assert created.value.status in (201, 503), created.value.text()
+    return created.value if created.value.ok else None
+
+
 def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
     folder, url, password = served
     page.set_default_timeout(120_000)
@@ -85,10 +93,14 @@ def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
     page.get_by_role("textbox", name="out", exact=True).fill(str(folder / "by-hand"))
     page.get_by_role("button", name="Select until").click()
     page.get_by_role("option", name="rank").click()
-    with page.expect_response(re.compile("create_flow_run")) as created:
-        page.get_by_role("button", name="Submit").click()
+    refusals = iter([True])  # So that the second press is tested each time.
+    page.route(
+        re.compile("create_flow_run"),
+        lambda route: route.fulfill(status=503, json={}) if next(refusals, False) else route.continue_(),
+    )
+    created = wait_until(lambda: submit(page))
     wait_until((folder / "by-hand" / "lists" / "part-0.parquet").exists)
-    page.goto(f"{url}/v2/runs/flow-run/{created.value.json()['id']}")
+    page.goto(f"{url}/v2/runs/flow-run/{created.json()['id']}")
     expect(page.get_by_text("Completed").first).to_be_visible(timeout=240_000)
     assert len(table(folder / "by-hand", "pairs")) == 3
     assert not (folder / "by-hand" / "model").exists()
