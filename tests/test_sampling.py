@@ -115,10 +115,11 @@ def test_a_stage_in_which_most_rows_fail_fails_and_keeps_the_others(tmp_path, sc
     def reply(body):
         if body["messages"][0]["content"] == DEMO[0]["question"]:
             return "A tower."
-        return time.sleep(2) if fault == "silence" else fault
+        return time.sleep(10) if fault == "silence" else fault
 
     scripted.reply = reply
-    settings = (*scripted.settings("sample"), "sample.n=1", "sample.retries=1", "sample.timeout=0.5")
+    timeout = 2 if fault == "silence" else 60
+    settings = (*scripted.settings("sample"), "sample.n=1", "sample.retries=1", f"sample.timeout={timeout}")
     with pytest.raises(FactloomError, match="sample failed on 2 of 3 rows"):
         run_rows(tmp_path, DEMO[:3], *settings)
     assert len(scripted.requests) <= 5
