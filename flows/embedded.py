@@ -110,8 +110,9 @@ def _start_deaf_to_ctrl_c() -> None:
     """A stopping run reports to its server, and retries for over a minute if that has stopped first."""
     from prefect import get_client
 
-    # The first client starts the server, which inherits the signal mask of its thread.
-    with ThreadPoolExecutor(
-        1, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
-    ) as thread:
-        thread.submit(copy_context().run, lambda: get_client(sync_client=True)).result()
+    def start() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # The server inherits this thread's mask.
+        get_client(sync_client=True)  # The first client starts it.
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(copy_context().run, start).result()
