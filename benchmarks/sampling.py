@@ -1,6 +1,7 @@
 """Our engines beside the libraries under them: python benchmarks/sampling.py DATA [on_transformers|on_vllm]"""
 
 import sys
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,7 @@ from factloom.engines.choose import open_engine
 from factloom.store.sources import read_source
 
 _SAMPLES, _TOKENS, _TEMPERATURE = 8, 64, 0.8
+_TURNS = (0, 1, 1, 0)  # Ours and the peer's, so that a drift in the machine's speed favours neither.
 _HEADER = ["Engine", "Sequences", "Tokens/s", "Peer", "Ratio", "Mean length", "Peer"]
 
 
@@ -27,18 +29,17 @@ def ours(engine: Any, asked: list[Any], tokens: int = _TOKENS) -> list[int]:
     return [answer.tokens for _, answer in engine.generate(requests)]
 
 
-def row(name: str, engine: Any, peer: Any, asked: list[Any]) -> list[object]:
+def row(name: str, engine: Any, peer: Any, asked: list[Any], reset: Any = lambda: None) -> list[object]:
+    sides, tokens, seconds = (partial(ours, engine), peer), [0, 0], [0.0, 0.0]
+    peer(asked)  # The first batch of a size is slower, whoever sends it.
     ours(engine, asked[:1], 2)
-    (own, own_seconds), (theirs, their_seconds) = timed(ours, engine, asked), timed(peer, asked)
-    rates = sum(own) / own_seconds, sum(theirs) / their_seconds
-    return [
-        name,
-        len(own),
-        *rates,
-        f"{rates[0] / rates[1]:.2f}",
-        sum(own) / len(own),
-        sum(theirs) / len(theirs),
-    ]
+    for side in _TURNS:
+        reset()
+        lengths, taken = timed(sides[side], asked)
+        tokens[side] += sum(lengths)
+        seconds[side] += taken
+    rates, count = [n / s for n, s in zip(tokens, seconds, strict=True)], len(asked) * _SAMPLES
+    return [name, count, *rates, f"{rates[0] / rates[1]:.2f}", *(n / count / _TURNS.count(0) for n in tokens)]
 
 
 def on_transformers(data: Path) -> None:
@@ -75,14 +76,14 @@ def on_vllm(data: Path) -> None:
             from vllm import SamplingParams
 
             sampling = SamplingParams(n=_SAMPLES, temperature=_TEMPERATURE, max_tokens=_TOKENS)
-            engine._llm.reset_prefix_cache()
             return [
                 len(out.token_ids)
                 for done in engine._llm.chat(asked, sampling, use_tqdm=False)
                 for out in done.outputs
             ]
 
-        show(_HEADER, (row("vLLM", engine, raw, prompts(data, count)) for count in (2, 12, 30)))
+        reset = engine._llm.reset_prefix_cache
+        show(_HEADER, (row("vLLM", engine, raw, prompts(data, count), reset) for count in (2, 12, 30)))
 
 
 if __name__ == "__main__":
