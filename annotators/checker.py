@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoModelForSequence
 from ..engines.checkpoint import Checkpoint
 from ..engines.loading import classifier_dtype, for_inference
 from ..schemas.errors import InputError
+from .deberta import Deberta, is_deberta_v3
 
 _SUPPORT_LABELS = ("entailment", "entail", "entails", "supported", "supports", "consistent")
 _CONTRADICTION_LABELS = ("contradiction", "contradicts", "refutes")
@@ -52,6 +53,7 @@ class Checker:
         )
         auto_class = AutoModelForSeq2SeqLM if self._generative else AutoModelForSequenceClassification
         self._model: Any = for_inference(checkpoint.load(auto_class, dtype=classifier_dtype()))
+        self._deberta = Deberta(self._model) if is_deberta_v3(self._model) else None
         self._batch_tokens = 2048 if self._model.device.type == "cpu" else 16384
 
     def fits(self, claim: str) -> bool:
@@ -97,6 +99,8 @@ class Checker:
         return self.tokenizer(f"predict: {text}" if self._generative else text)
 
     def _logits(self, inputs: Any) -> torch.Tensor:
+        if self._deberta:
+            return self._deberta(**inputs)
         if not self._generative:
             return self._model(**inputs).logits
         start = torch.zeros_like(inputs["input_ids"][:, :1])

@@ -3,6 +3,7 @@ import random
 from dataclasses import replace
 
 import pytest
+import torch
 from support import (
     DEMO,
     FALSE,
@@ -17,10 +18,12 @@ from support import (
     table,
     write_lines,
 )
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from factloom.annotators import Annotator, Sentence, Verdict
 from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
+from factloom.annotators.deberta import Deberta, is_deberta_v3
 from factloom.schemas.errors import FactloomError, InputError
 
 WRONG = {"contradicted", "unverifiable"}
@@ -85,6 +88,18 @@ def test_evidence_is_found_anywhere_and_a_claim_is_never_cut(grounded):
         "The Tessel is a river, " * 150 + "on Mars.",
     )
     assert (true.label, false.label, endless.label) == ("supported", "contradicted", "failed")
+
+
+@pytest.mark.parametrize("evidence", [RIVER[:40], LONG], ids=["short", "the whole window"])
+def test_our_deberta_gives_the_logits_of_transformers(evidence):
+    name = "cross-encoder/nli-deberta-v3-small"
+    model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
+    inputs = AutoTokenizer.from_pretrained(name)(
+        [evidence, "It is."], TRUE[:2], padding=True, truncation=True, max_length=512, return_tensors="pt"
+    )
+    assert is_deberta_v3(model)
+    with torch.inference_mode():
+        torch.testing.assert_close(Deberta(model)(**inputs), model(**inputs).logits, rtol=0, atol=1e-3)
 
 
 def test_other_checkers_plug_in_by_name():

@@ -1,0 +1,78 @@
+"""A DeBERTa-v3 classifier's logits, without the work that short inputs do not need.
+
+transformers projects all 512 relative positions again for each batch, and multiplies each token by all of them.
+Here they are projected once and cut to the distances that occur, and the last layer computes only the first token.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def is_deberta_v3(model: Any) -> bool:
+    config = model.config
+    return (
+        type(model).__name__ == "DebertaV2ForSequenceClassification"
+        and getattr(config, "relative_attention", False)
+        and getattr(config, "share_att_key", False)
+        and set(config.pos_att_type or ()) == {"c2p", "p2c"}
+        and not getattr(config, "conv_kernel_size", 0)
+    )
+
+
+class Deberta:
+    @torch.inference_mode()
+    def __init__(self, model: Any) -> None:
+        self._model, self._encoder = model, model.deberta.encoder
+        self._heads: int = model.config.num_attention_heads
+        table = self._encoder.get_rel_embedding()
+        self._distances = len(table)
+        self._positions = [
+            (self._by_head(own.query_proj(table)), self._by_head(own.key_proj(table)))
+            for own in (layer.attention.self for layer in self._encoder.layer)
+        ]
+
+    def __call__(self, input_ids: Tensor, attention_mask: Tensor, **other: Tensor) -> Tensor:
+        hidden = self._model.deberta.embeddings(input_ids, mask=attention_mask, **other)
+        # For each asking and each seen token, the row of the table for their distance.
+        rows = (self._encoder.get_rel_pos(hidden)[0] + self._distances // 2).clamp(0, self._distances - 1)
+        used = slice(int(rows.min()), int(rows.max()) + 1)
+        rows = rows - used.start
+        padding = hidden.new_zeros(attention_mask.shape).masked_fill(attention_mask == 0, -torch.inf)
+        for layer, (queries, keys) in zip(self._encoder.layer, self._positions, strict=True):
+            asking = hidden[:, :1] if layer is self._encoder.layer[-1] else hidden
+            attended = self._attend(
+                layer.attention.self, asking, hidden, queries[used], keys[used], rows, padding
+            )
+            hidden = layer.attention.output(attended, asking)
+            hidden = layer.output(layer.intermediate(hidden), hidden)
+        return self._model.classifier(self._model.pooler(hidden))
+
+    def _attend(
+        self,
+        own: Any,
+        asking: Tensor,
+        seen: Tensor,
+        position_queries: Tensor,
+        position_keys: Tensor,
+        rows: Tensor,
+        padding: Tensor,
+    ) -> Tensor:
+        query = self._by_head(own.query_proj(asking))
+        key, value = self._by_head(own.key_proj(seen)), self._by_head(own.value_proj(seen))
+        rows, scale = rows[: asking.shape[1]], (3 * query.shape[-1]) ** -0.5
+        scores = torch.einsum("bahw,bshw->bhas", query, key)
+        scores += _by_distance(query, position_keys, rows)
+        scores += _by_distance(key, position_queries, rows.T).mT
+        weights = torch.add(padding[:, None, None], scores, alpha=scale).softmax(dim=-1)
+        return torch.einsum("bhas,bshw->bahw", weights, value).flatten(2)
+
+    def _by_head(self, states: Tensor) -> Tensor:
+        return states.unflatten(-1, (self._heads, -1))
+
+
+def _by_distance(states: Tensor, positions: Tensor, rows: Tensor) -> Tensor:
+    """[batch, heads, tokens, others]: each token's product with the position of each other token."""
+    products = torch.einsum("bthw,dhw->bhtd", states, positions)
+    return products.gather(-1, rows.expand(*products.shape[:2], -1, -1))
