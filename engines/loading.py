@@ -1,13 +1,13 @@
 """Put a transformers model on the best device, and take it off again."""
 
 import gc
-import platform
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from transformers.utils import logging
 
+from . import onednn
 from .checkpoint import Checkpoint
 
 # No bars as weights load and save. Downloads keep theirs.
@@ -48,12 +48,7 @@ def load_language_model(checkpoint: Checkpoint, trust_remote_code: bool, dtype: 
 def for_inference(model: Any) -> Any:
     """Move the model to the best device. It cannot be trained or saved afterwards."""
     model = model.to(best_device()).eval().requires_grad_(False)
-    on_x86 = model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
-    if on_x86 and torch.backends.mkldnn.is_available():
-        fast = (torch.float32, classifier_dtype())
-        for layer in model.modules():
-            if type(layer) is torch.nn.Linear and layer.weight.dtype in fast:
-                _prepack(layer)
+    onednn.prepack(model, torch.float32, classifier_dtype())
     return model
 
 
@@ -61,10 +56,3 @@ def release_memory() -> None:
     gc.collect()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-
-
-def _prepack(layer: torch.nn.Linear) -> None:
-    # oneDNN multiplies by weights in its own layout up to 1.5 times as fast on the small batches of decoding.
-    operations: Any = torch.ops.mkldnn
-    packed, bias = operations._reorder_linear_weight(layer.weight.detach(), 128), layer.bias
-    layer.forward = lambda input: operations._linear_pointwise(input, packed, bias, "none", [], "")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import FALSE, TRUE, answered, config, run_rows, table
 from transformers import AutoModelForCausalLM
 
+from factloom.engines import onednn
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
 from factloom.schemas.sections import Model
@@ -56,6 +57,7 @@ def test_log_probabilities_and_gradients_equal_those_of_separate_passes(
     examples = examples_of(rows, chats[name])
     plain, scorer = (AutoModelForCausalLM.from_pretrained(tiny[name]) for _ in range(2))
     scorer = packing.Scorer(scorer)
+    onednn.for_training(scorer)
     assert (scorer.packing_limit > 100) == packs
     packed, separate = scorer(examples), separate_sums(plain, examples)
     torch.testing.assert_close(packed, separate, rtol=1e-5, atol=1e-4)
@@ -65,6 +67,16 @@ def test_log_probabilities_and_gradients_equal_those_of_separate_passes(
         torch.testing.assert_close(
             ours.grad, theirs.grad, rtol=1e-3, atol=1e-4 * float(theirs.grad.abs().max()) + 1e-6
         )
+
+
+@pytest.mark.parametrize("shape", [(0, 8), (8,), (1, 8), (2, 3, 8)])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_linear_layer_on_onednn_has_torchs_gradients(shape, frozen):
+    layer, given = torch.nn.Linear(8, 4).requires_grad_(not frozen), torch.randn(shape, requires_grad=True)
+    wanted = [given] if frozen else [given, layer.weight, layer.bias]
+    expected = torch.autograd.grad(layer(given).sin().sum(), wanted)
+    onednn.for_training(layer)
+    torch.testing.assert_close(torch.autograd.grad(layer(given).sin().sum(), wanted), expected)
 
 
 def test_training_sees_the_sampled_prompt_each_response_once_and_one_end_token(rows, chats):

@@ -12,6 +12,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from ..engines import onednn
 from ..engines.checkpoint import Checkpoint
 from ..engines.loading import inference_dtype, load_language_model
 from ..schemas.config import Config
@@ -41,6 +42,8 @@ class Policy:
         model = load_language_model(checkpoint, config.trust_remote_code, stored).eval()
         self.scorer = Scorer(model if self.sharded else model.to(accelerator.device))
         self._adapted = _add_adapter(model, settings.lora_rank) if lora else None
+        if self._dtype == torch.float32 and not self.sharded:
+            onednn.for_training(model)
         if unless_set(settings.gradient_checkpointing, size > _LARGE):
             # The method's newer name is missing from the older transformers that vLLM may pin.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):

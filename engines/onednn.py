@@ -1,0 +1,58 @@
+"""Linear layers on oneDNN, for x86 CPUs. torch's own use MKL, which has half the speed on AMD's."""
+
+import platform
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_operations: Any = torch.ops.mkldnn
+
+
+def prepack(model: torch.nn.Module, *dtypes: torch.dtype) -> None:
+    """For inference: weights in oneDNN's layout are up to 1.5 times as fast again on small batches."""
+    for layer in _layers(model, *dtypes):
+        packed = _operations._reorder_linear_weight(layer.weight.detach(), 128)
+        layer.forward = partial(_linear, weight=packed, bias=layer.bias)
+
+
+def for_training(model: torch.nn.Module) -> None:
+    """In float32, and not under autocast."""
+    for layer in _layers(model, torch.float32):
+        layer.forward = partial(_trainable, layer)
+
+
+def _layers(model: torch.nn.Module, *dtypes: torch.dtype) -> list[torch.nn.Linear]:
+    if platform.machine() not in ("x86_64", "AMD64") or not torch.backends.mkldnn.is_available():
+        return []
+    linear = (layer for layer in model.modules() if type(layer) is torch.nn.Linear)
+    return [layer for layer in linear if layer.weight.is_cpu and layer.weight.dtype in dtypes]
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _operations._linear_pointwise(input, weight, bias, "none", [], "")
+
+
+def _trainable(layer: torch.nn.Linear, input: Tensor) -> Any:
+    # oneDNN refuses a sum over no rows, which an empty mask or an unused expert would ask for.
+    linear = _Linear.apply if input.numel() else torch.nn.functional.linear
+    return linear(input, layer.weight, layer.bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(input if ctx.needs_input_grad[1] else None, weight)
+        return _linear(input, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (input, weight) = gradients, ctx.saved_tensors
+        of_input, of_weight, of_bias = ctx.needs_input_grad
+        rows = gradient.reshape(-1, len(weight))
+        return (
+            _linear(gradient, weight.T) if of_input else None,
+            _linear(rows.T, input.reshape(len(rows), -1).T) if of_weight else None,
+            rows.sum(dim=0) if of_bias else None,
+        )
