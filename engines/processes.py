@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 
 import psutil
 
@@ -42,9 +43,10 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
 
 
 def kill(processes: Collection[psutil.Process]) -> None:
-    for process in processes:
+    # All are stopped first, so that none reports another's death.
+    for act, process in product((psutil.Process.suspend, psutil.Process.kill), processes):
         with suppress(psutil.Error):
-            process.kill()
+            act(process)
     survivors(processes)
 
 
@@ -73,7 +75,15 @@ def _watch(owner: int, *spared: int) -> None:
         told = any(select.select([sys.stdin], [], [], _LOOK_SECONDS if family else 0))
         with suppress(psutil.Error):
             family = {*psutil.Process(owner).children(recursive=True), *filter(_is_running, family)}
-    kill(with_descendants(process for process in family if process.pid not in (os.getpid(), *spared)))
+    doomed = with_descendants(process for process in family if process.pid not in (os.getpid(), *spared))
+    kill([process for process in doomed if not _frees_shared_memory(process)])
+
+
+def _frees_shared_memory(process: psutil.Process) -> bool:
+    """Python's resource tracker does so once the others have gone, and then ends."""
+    with suppress(psutil.Error):
+        return any("from multiprocessing.resource_tracker import" in part for part in process.cmdline())
+    return False
 
 
 if __name__ == "__main__":

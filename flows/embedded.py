@@ -1,5 +1,6 @@
 """Run the pipeline from the command line, on Prefect's embedded server unless one is configured."""
 
+import atexit
 import os
 import secrets
 import signal
@@ -102,17 +103,21 @@ def _prefect() -> Iterator[None]:
     embedded = not settings.get_current_settings().api.url
     with no_orphans(), settings.temporary_settings(locked if embedded else {}):
         if embedded:
-            _start_deaf_to_ctrl_c()
+            _start_deaf_to_signals()
         yield
 
 
-def _start_deaf_to_ctrl_c() -> None:
+def _start_deaf_to_signals() -> None:
     """A stopping run reports to its server, and retries for over a minute if that has stopped first."""
     from prefect import get_client
+    from prefect.server.api.server import SubprocessASGIServer
 
     def start() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # The server inherits this thread's mask.
+        # The server inherits this thread's mask.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         get_client(sync_client=True)  # The first client starts it.
+        if server := SubprocessASGIServer().server_process:
+            atexit.register(server.kill)  # Just before Prefect would ask it to stop, and wait in vain.
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(copy_context().run, start).result()

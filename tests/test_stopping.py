@@ -2,7 +2,11 @@
 
 import os
 import signal
+import sys
 import threading
+import time
+from multiprocessing.shared_memory import SharedMemory
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -58,17 +62,20 @@ def stalled(tmp_path, scripted):
         os.killpg(started[0].pid, signal.SIGKILL)
 
 
-def test_ctrl_c_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled):
+@pytest.mark.parametrize(
+    ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)], ids=["SIGINT", "SIGTERM"]
+)
+def test_a_signal_to_the_group_keeps_finished_rows_and_leaves_no_process(tmp_path, stalled, stop, code):
     start, released, settings = stalled
     process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))
     family = [process, *process.children(recursive=True)]
-    # A terminal signals the whole group. In the worst order, the others act on it first.
+    # A terminal or a job scheduler signals the whole group. In the worst order, the others act on it first.
     (server,) = (child for child in family[1:] if os.getpgid(child.pid) == process.pid)
-    server.send_signal(signal.SIGINT)
+    server.send_signal(stop)
     assert survivors([server], 2)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     assert not survivors(family, 60)
-    assert process.wait() == 130
+    assert process.wait() == code
     released.set()
     assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
 
@@ -123,6 +130,24 @@ def test_a_killed_serve_takes_its_server_with_it(tmp_path):
     left = survivors(children, 60)
     kill(left)
     assert not left
+
+
+def test_a_killed_owner_leaves_no_shared_memory():
+    script = """
+from multiprocessing.shared_memory import SharedMemory
+from factloom.engines.processes import no_orphans
+with no_orphans():
+    print(SharedMemory(create=True, size=8).name, flush=True)
+    input()
+"""
+    with psutil.Popen([sys.executable, "-Pc", script], stdin=PIPE, stdout=PIPE, text=True) as process:
+        name = process.stdout.readline().strip()
+        children = process.children()
+        time.sleep(2)  # For the watchdog to see them.
+        process.kill()
+        assert not survivors(children, 60)
+    with pytest.raises(FileNotFoundError):
+        SharedMemory(name)
 
 
 def test_a_sweep_ends_what_the_block_started_and_no_other_process():
