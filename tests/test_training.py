@@ -156,3 +156,10 @@ def test_divergence_is_a_plain_error(trained, monkeypatch):
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.tensor(math.nan))
     with pytest.raises(FactloomError, match="diverged at step 1"):
         trained()
+
+
+@pytest.mark.slow
+def test_the_error_of_several_processes_is_as_plain(trained, capfd):
+    with pytest.raises(FactloomError, match="diverged at step"):
+        trained("train.processes=2", "train.learning_rate=1e30")
+    assert "Traceback" not in capfd.readouterr().err
