@@ -1,5 +1,7 @@
 """The `factloom` command. Each command imports what it needs, so that the light ones start at once."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -170,6 +172,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)
+    atexit.register(gc.freeze)  # Or Python takes seconds to free torch's and Prefect's objects one by one.
     try:
         app(prog_name="factloom")
     except (FactloomError, OSError) as error:
