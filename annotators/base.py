@@ -35,7 +35,7 @@ class Verdict:
     """Why the label is `failed`, or anything else worth keeping."""
     passing: bool = False
     """The cause of a failure may pass, so the next run tries again."""
-    claims: list[tuple[str, "Verdict"]] = field(default_factory=list)
+    claims: list[tuple[str, Verdict]] = field(default_factory=list)
     contradicts: bool = False
     """If a stricter threshold takes this sentence for a hallucination, it is `contradicted`."""
 
@@ -51,11 +51,11 @@ class Verdict:
     @classmethod
     def from_probability(
         cls, p: float, contradicts: bool, evidence: list[str], note: str | None = None
-    ) -> "Verdict":
+    ) -> Verdict:
         return cls("supported", p, evidence, note, contradicts=bool(contradicts)).judged_at(0.5)
 
     @classmethod
-    def from_claims(cls, claims: list[tuple[str, "Verdict"]]) -> "Verdict":
+    def from_claims(cls, claims: list[tuple[str, Verdict]]) -> Verdict:
         """A sentence is as good as its worst claim, and is not supported while one is unjudged."""
         verdicts = [verdict for _, verdict in claims]
         worst = min(verdicts, key=lambda v: (_WORST_FIRST.index(v.label), -(v.p_hallucination or 0)))
@@ -70,10 +70,10 @@ class Verdict:
         )
 
     @classmethod
-    def from_failure(cls, failure: Failure) -> "Verdict":
+    def from_failure(cls, failure: Failure) -> Verdict:
         return cls("failed", note=f"{failure.reason}: {failure.detail}", passing=failure.passing)
 
-    def judged_at(self, threshold: float) -> "Verdict":
+    def judged_at(self, threshold: float) -> Verdict:
         if self.p_hallucination is None or self.label in ("no_fact", "failed"):
             return self
         wrong = "contradicted" if self.contradicts or self.label == "contradicted" else "unverifiable"
@@ -83,7 +83,7 @@ class Verdict:
         return {"label": self.label, "p_hallucination": self.p_hallucination, "evidence": self.evidence}
 
 
-Verdicts = Iterator[tuple[int, Verdict]]
+type Verdicts = Iterator[tuple[int, Verdict]]
 
 
 class Annotator(ABC):

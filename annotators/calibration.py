@@ -25,7 +25,7 @@ class Calibration(BaseModel):
     threshold: float = Field(gt=0, lt=1)
 
     @classmethod
-    def fit(cls, annotator: str, verdicts: Sequence[Verdict], truth: Sequence[bool]) -> "Calibration":
+    def fit(cls, annotator: str, verdicts: Sequence[Verdict], truth: Sequence[bool]) -> Calibration:
         from sklearn.linear_model import LogisticRegression
 
         both = list(zip(verdicts, truth, strict=True))
@@ -55,7 +55,7 @@ def load_calibration(settings: Annotate, annotator: str) -> Calibration | None:
         return None
     try:
         calibration = Calibration.model_validate_json(Path(settings.calibration).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise InputError(f"{settings.calibration} is not a file that factloom audit --fit wrote.") from None
     if calibration.annotator != annotator:
         raise InputError(

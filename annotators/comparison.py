@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     first: str
     second: str
 
-    def swapped(self) -> "Comparison":
+    def swapped(self) -> Comparison:
         return self._replace(first=self.second, second=self.first)
 
     def messages(self) -> list[Message]:

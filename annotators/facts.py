@@ -74,7 +74,7 @@ class FillerModel:
         from sklearn.linear_model import LogisticRegression
 
         lines = [line.split("\t") for line in examples().splitlines() if not line.startswith("#")]
-        self._model = LogisticRegression(C=10, class_weight="balanced")
+        self._model = LogisticRegression(C=10, class_weight="balanced")  # pyright: ignore[reportArgumentType]
         self._model.fit(embed([text for _, text in lines]), [label == "no_fact" for label, _ in lines])
 
     def is_filler(self, embeddings: Sequence[np.ndarray]) -> np.ndarray:

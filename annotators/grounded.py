@@ -66,7 +66,7 @@ class Grounded(Annotator):
             release_memory()
 
     @cached_property
-    def _checker(self) -> "Checker":
+    def _checker(self) -> Checker:
         from .checker import Checker
 
         return Checker(find_checkpoint(self.settings.checker))

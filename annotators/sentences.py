@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from spacy.language import Language
     from spacy.tokens import Token
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 LIST_MARKER = re.compile(r"(?:[-*+•>]|#{1,6}|\(?\d{1,2}[.)]|\(?[a-z][.)])\s+|\d{1,2}、")
 
@@ -53,7 +53,7 @@ def is_complete(sentence: str) -> bool:
 
 
 @cache
-def _english() -> "Language":
+def _english() -> Language:
     import spacy
 
     nlp = spacy.blank("en")
@@ -86,7 +86,7 @@ def _boundaries(block: str) -> Iterator[int]:
         stop = token if word.rstrip(_CLOSERS).endswith(_STOPS) else None
 
 
-def _begins_sentence(stop: "Token", token: "Token", attached: bool) -> bool:
+def _begins_sentence(stop: Token, token: Token, attached: bool) -> bool:
     word = token.text
     if stop.text[0].isalnum() and stop.text.endswith("."):
         return stop.text not in _NEVER_LAST and bool(_OPENER.fullmatch(word))

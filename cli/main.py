@@ -1,10 +1,10 @@
 """The `factloom` command. Each command imports what it needs, so that the light ones start at once."""
 
 import atexit
-import gc
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -169,15 +169,31 @@ def prune(folder: RunFolder) -> None:
 
 
 def main() -> None:
+    code = 1
+
+    @atexit.register  # Before the libraries register theirs, so that it runs after them.
+    def leave() -> None:
+        """Without freeing torch's and Prefect's objects one by one, which takes Python seconds."""
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)
+
+    code = run_command(sys.argv[1:])
+
+
+def run_command(arguments: list[str]) -> int:
+    """The exit code."""
     sys.stdout.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)
-    atexit.register(gc.freeze)  # Or Python takes seconds to free torch's and Prefect's objects one by one.
     try:
-        app(prog_name="factloom")
+        app(arguments, prog_name="factloom")
+    except SystemExit as stopped:
+        return int(stopped.code or 0)
     except (FactloomError, OSError) as error:
         from .output import errors, safe
 
         kept = "\nFinished work is kept; run the same command to go on." if isinstance(error, OSError) else ""
         errors.print(safe(f"Error: {error}{kept}", "red"))
-        sys.exit(getattr(error, "exit_code", 1))
+        return getattr(error, "exit_code", 1)
+    return 0

@@ -45,8 +45,8 @@ class Failure:
     """Trying again later may succeed."""
 
 
-Generated = Iterator[tuple[int, Completion | Failure]]
-Scored = Iterator[tuple[int, list[float] | Failure]]
+type Generated = Iterator[tuple[int, Completion | Failure]]
+type Scored = Iterator[tuple[int, list[float] | Failure]]
 
 
 class Engine(ABC):

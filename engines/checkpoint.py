@@ -20,7 +20,7 @@ class Checkpoint:
     revision: str | None
     """The hub commit, so that what loads is what was identified. None for a folder."""
     identity: str
-    base: "Checkpoint | None" = None
+    base: Checkpoint | None = None
     """The model under a LoRA adapter."""
 
     def file(self, name: str) -> Path:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .chat import ChatFormat
 
 # By the index of the request.
-Prompts = dict[int, list[int]]
+type Prompts = dict[int, list[int]]
 
 
 class LocalEngine(Engine):
@@ -23,7 +23,7 @@ class LocalEngine(Engine):
         return find_checkpoint(self.model.model, self.model.revision)
 
     @cached_property
-    def chat(self) -> "ChatFormat":
+    def chat(self) -> ChatFormat:
         from .chat import ChatFormat
 
         return ChatFormat(self.checkpoint, self.model)

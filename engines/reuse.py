@@ -1,17 +1,15 @@
 """Do only the model work whose results are not in the cache."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ..store.cache import Cache
 from ..store.keys import key
 from ..store.progress import progress
 from .base import Completion, Engine, Failure, Request
 
-Item = TypeVar("Item")
 
-
-def fill(
+def fill[Item](
     cache: Cache,
     items: Mapping[str, Item],
     compute: Callable[[list[Item]], Iterator[tuple[int, Any]]],
@@ -32,7 +30,7 @@ def fill(
     return failures
 
 
-def reuse(
+def reuse[Item](
     cache: Cache,
     identity: Any,
     items: Sequence[Item],

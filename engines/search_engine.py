@@ -56,7 +56,7 @@ class SearchEngine(TransformersEngine):
         starts: Sequence[str],
         ends: Callable[[list[int]], bool],
         steered: bool = True,
-    ) -> Iterator[tuple[int, list["Particle"]]]:
+    ) -> Iterator[tuple[int, list[Particle]]]:
         """`starts` holds the text with which each answer has already begun."""
         from .particles import ParticleSearch, Query
 

@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from queue import Empty, Queue, SimpleQueue
 from threading import Event, Thread
-from typing import Any, TypeVar
+from typing import Any
 
 import openai
 
 from ..schemas.errors import FactloomError, InputError
 from ..schemas.tables import Message
 from .base import Completion, Engine, Failure, Generated, Request, Scored
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # The server is taken to be down after this many rows in a row have used up their retries.
 _FAILURES_IN_A_ROW = 50
@@ -69,7 +66,7 @@ class ServerEngine(Engine):
             served = {model.id: model.model_dump() for model in self._client.models.list().data}
         except openai.NotFoundError:
             return {}  # Some servers do not list their models.
-        except (openai.AuthenticationError, openai.PermissionDeniedError):
+        except openai.AuthenticationError, openai.PermissionDeniedError:
             raise self._key_refused() from None
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             raise FactloomError(
@@ -135,7 +132,7 @@ class ServerEngine(Engine):
             return Failure("label_not_scored", f"the server gave no log-probability for {missing}")
         return [found[name] for name in wanted]
 
-    def _each(
+    def _each[Item, Result](
         self, items: Sequence[Item], call: Callable[[Item], Result | Failure]
     ) -> Iterator[tuple[int, Result | Failure]]:
         self.identity()  # A wrong address, key or name is one error, not one for each row.

@@ -126,7 +126,7 @@ def enable_sharing(model: Any) -> int:
         model.set_attn_implementation(_IMPLEMENTATION)
         if _agree(model, head(model, hidden_states(model, Packed([_PROBE], model.device))[-2:]), expected):
             return _position_limit(config)
-    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+    except RuntimeError, TypeError, ValueError, IndexError, AttributeError:
         pass  # An architecture that does not pass the layout down to its attention.
     model.set_attn_implementation("sdpa")
     return 0

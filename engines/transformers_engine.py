@@ -22,7 +22,7 @@ class TransformersEngine(LocalEngine):
             release_memory()
 
     @cached_property
-    def language_model(self) -> "LanguageModel":
+    def language_model(self) -> LanguageModel:
         from .language_model import LanguageModel
         from .loading import for_inference, inference_dtype, load_language_model
 

@@ -27,7 +27,7 @@ class Stage:
         """Its module in tasks/, which has VERSION, settings() and a function of the stage's name."""
         return import_module(f"..tasks.{self.name}", __package__)
 
-    def inputs(self, config: "Config") -> tuple[str, ...]:
+    def inputs(self, config: Config) -> tuple[str, ...]:
         """Those of `reads` that this config makes it use."""
         unused = {
             "atomic": not config.probe.ratio,
@@ -80,16 +80,16 @@ SHARDED = ("sample", "annotate")
 WRITER = {table: stage for stage in STAGES.values() for table in stage.writes}
 
 
-def parents(stage: Stage, config: "Config") -> list[Stage]:
+def parents(stage: Stage, config: Config) -> list[Stage]:
     return list(dict.fromkeys(WRITER[table] for table in stage.inputs(config)))
 
 
-def upstream(stage: Stage, config: "Config") -> list[Stage]:
+def upstream(stage: Stage, config: Config) -> list[Stage]:
     """Those whose work makes this stage out of date."""
     return list(takewhile(stage.__ne__, STAGES.values())) if stage.shows_all else parents(stage, config)
 
 
-def stages_until(last: str | None, config: "Config") -> list[Stage]:
+def stages_until(last: str | None, config: Config) -> list[Stage]:
     if last is not None and last not in STAGES:
         raise InputError(f"There is no stage {last!r}. The stages are: {', '.join(STAGES)}.")
     stages = list(STAGES.values())[: list(STAGES).index(last) + 1 if last else None]

@@ -8,7 +8,7 @@ import numpy as np
 from .intervals import interval, number, topic_weights
 
 # By topic: the sums that the metrics are ratios of.
-Totals = Mapping[str, Mapping[str, float]]
+type Totals = Mapping[str, Mapping[str, float]]
 
 
 class Metric(NamedTuple):

@@ -281,7 +281,7 @@ class Config(Model):
     def training_seed(self) -> int:
         return self.seed if self.train.seed is None else self.train.seed
 
-    def changed(self, section: str, **values: Any) -> "Config":
+    def changed(self, section: str, **values: Any) -> Config:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
     def judging(self, judge: Judge) -> Model:

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-Row = dict[str, Any]
-Message = dict[str, str]
+type Row = dict[str, Any]
+type Message = dict[str, str]
 Label = Literal["supported", "contradicted", "unverifiable", "no_fact", "failed"]
 HALLUCINATED = ("contradicted", "unverifiable")
 

@@ -40,7 +40,7 @@ class Cache:
                 with pq.ParquetFile(part, page_checksum_verification=True) as file:
                     table = file.read()
                 self._values.update(zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True))
-            except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError):
+            except pa.ArrowException, OSError, KeyError, UnicodeDecodeError:
                 log.warning("%s is damaged; its rows will be computed again.", part)
                 part.rename(part.with_suffix(".damaged"))
 

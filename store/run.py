@@ -48,7 +48,7 @@ class Run:
         try:
             record = read_json(self._record)
             version, _ = record["format"], record["stages"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self._record} is damaged, or was not written by factloom.") from None
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format {version}, from a newer factloom. Upgrade to open it.")
@@ -84,12 +84,12 @@ class Run:
         finally:
             lock.release()
 
-    def nested(self, path: Path) -> "Run":
+    def nested(self, path: Path) -> Run:
         run = Run(path, self.root)
         run.create()
         return run
 
-    def hold_questions(self, source: "Run", questions: Sequence[Row]) -> None:
+    def hold_questions(self, source: Run, questions: Sequence[Row]) -> None:
         """Take some of another run's questions, with their documents and without any answers."""
         needed = {row["document_id"] for row in questions}
         documents = (row for row in source.rows("documents") if row["document_id"] in needed)

@@ -16,7 +16,7 @@ from ..schemas.tables import Row
 from .files import read_rows
 
 # Each row with its place in the source, such as "line 7", for messages.
-Located = Iterator[tuple[str, Row]]
+type Located = Iterator[tuple[str, Row]]
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20

@@ -20,7 +20,7 @@ from .outcome import require_most
 from .sample import prompt_for
 from .score import cached_rewards
 
-Totals = dict[tuple[str, str], Counter[str]]
+type Totals = dict[tuple[str, str], Counter[str]]
 _VERSION = 1
 
 

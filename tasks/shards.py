@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 # Has the workers do their shares, and waits for them.
-Spread = Callable[[], None]
+type Spread = Callable[[], None]
 
 
 class Shard(NamedTuple):

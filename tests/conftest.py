@@ -1,6 +1,5 @@
 import json
 import shutil
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -52,19 +51,17 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
+def cli(capsys):
     """Run a command in this process, and give all that it printed."""
-    from factloom.cli.main import main
+    from factloom.cli.main import run_command
     from factloom.flows import execute
 
     def run(*arguments, code=0):
         capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["factloom", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
+        exit_code = run_command(list(map(str, arguments)))
         execute.listeners.clear()
         printed = capsys.readouterr()
-        assert (stopped.value.code or 0) == code, printed
+        assert exit_code == code, printed
         return printed.out + (printed.err if code else "")
 
     return run

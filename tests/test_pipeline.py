@@ -20,6 +20,7 @@ def test_the_demo_trains_a_real_model_and_a_second_run_loads_none(tmp_path):
     done = factloom("demo", *smaller, cwd=tmp_path)
     for part in ("Chosen (score", "Supported share", "Answers that end", "factloom inspect factloom-demo"):
         assert part in done.stdout
+    assert "leaked" not in done.stderr
     run = tmp_path / "factloom-demo"
     responses = {row["response_id"]: row["text"] for row in table(run, "responses")}
     assert all(

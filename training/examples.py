@@ -13,7 +13,7 @@ from ..schemas.training import LISTWISE, Train
 # The three sums of token log-probabilities that every objective is built from.
 AS_CHOSEN, AS_REJECTED, END = range(3)
 
-Drop = Callable[[str, str, str], None]
+type Drop = Callable[[str, str, str], None]
 
 
 @dataclass

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..annotators.calibration import sigmoid
 
-Distribution = tuple[np.ndarray, np.ndarray]
+type Distribution = tuple[np.ndarray, np.ndarray]
 
 
 def bradley_terry(chosen: float, rejected: float, temperature: float) -> float:
