@@ -9,10 +9,10 @@ from ..schemas.errors import FactloomError
 from ..store.cache import Cache
 from ..store.keys import key
 from ..store.progress import progress
+from ..text.language import unreadable
 from .base import Annotator, Sentence, Verdict, Verdicts
 from .calibration import adjusted, load_calibration
 from .choose import open_annotator
-from .language import unreadable
 
 
 class Judging:
@@ -64,7 +64,7 @@ def judge_all(annotator: Annotator, sentences: Sequence[Sentence]) -> Iterator[t
     """Exactly one verdict for each sentence. One in a language that the annotator cannot read is `failed`."""
     readable, languages = [], annotator.languages()
     for index, sentence in enumerate(sentences):
-        if note := unreadable(sentence, languages):
+        if note := unreadable(sentence.text, sentence.reference, languages):
             yield index, Verdict("failed", note=note)
         else:
             readable.append(index)

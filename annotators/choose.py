@@ -9,11 +9,11 @@ from ..schemas.errors import InputError
 from .base import Annotator
 
 _OURS = {
-    "grounded": "grounded:Grounded",
-    "judge": "judge:Judge",
-    "anah": "anah:Anah",
-    "anah-v2": "anah:AnahV2",
-    "atomic": "atomic:Atomic",
+    "grounded": "grounded.annotator:Grounded",
+    "judge": "llm.judge:Judge",
+    "anah": "llm.anah:Anah",
+    "anah-v2": "llm.anah:AnahV2",
+    "atomic": "atomic.annotator:Atomic",
 }
 
 

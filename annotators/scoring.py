@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..schemas.tables import HALLUCINATED, Row
-from .words import terms
+from ..text.words import terms
 
 # `informative` treats a response as if it also held one short unsupported sentence, so saying little scores low.
 _PRIOR_WORDS = 5

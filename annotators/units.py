@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..text.clauses import split_clauses
+from ..text.sentences import Span
+from ..text.standalone import plain, subject_of
 from .base import Sentence
-from .clauses import split_clauses
-from .sentences import Span
-from .standalone import plain, subject_of
 
 
 def units(text: str, sentences: Sequence[Span], clauses: bool) -> Iterator[tuple[int, int, str | None]]:

@@ -18,7 +18,7 @@ from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
 from factloom.annotators.scoring import tally
 from factloom.reports.agreement import TITLES, Case, agreement
-from factloom.tasks.audit import calibrated_out_of_fold
+from factloom.tasks.tools.audit import calibrated_out_of_fold
 from factloom.training import soft_labels
 
 # Each with the most sentences that it is given from a set: on a CPU the language models are slow.

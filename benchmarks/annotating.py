@@ -12,11 +12,11 @@ from halves import SETS, half
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from whole_reference import WholeReference
 
-from factloom.annotators import anah
 from factloom.annotators.base import Sentence
 from factloom.annotators.choose import open_annotator
-from factloom.annotators.prompts import ask, load_prompts
-from factloom.engines.loading import classifier_dtype
+from factloom.annotators.llm import anah
+from factloom.annotators.llm.prompts import ask, load_prompts
+from factloom.engines.hf.loading import classifier_dtype
 from factloom.store.sources import read_source
 
 _WARM_UP = [Sentence("It opened in 1932.", "It opened.")]

@@ -6,11 +6,11 @@ from statistics import fmean
 
 from common import config, show, timed
 
-from factloom.annotators.atomic import Atomic
+from factloom.annotators.atomic.annotator import Atomic
 from factloom.annotators.base import Sentence
-from factloom.annotators.standalone import resolve
-from factloom.annotators.words import terms
 from factloom.store.sources import read_source
+from factloom.text.standalone import resolve
+from factloom.text.words import terms
 
 _LLM = ["annotate.llm.model=HuggingFaceTB/SmolLM2-360M-Instruct", "annotate.llm.engine=transformers"]
 _LLM_SENTENCES = 60

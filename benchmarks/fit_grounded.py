@@ -6,8 +6,8 @@ from pathlib import Path
 from halves import SETS, half
 from sklearn.linear_model import LogisticRegression
 
-from factloom.annotators.features import WEIGHTS, Measured
-from factloom.annotators.grounded import Grounded
+from factloom.annotators.grounded.annotator import Grounded
+from factloom.annotators.grounded.features import WEIGHTS, Measured
 from factloom.schemas.config import Config
 from factloom.store.files import write_json
 

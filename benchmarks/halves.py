@@ -5,7 +5,7 @@ from pathlib import Path
 
 from factloom.reports.agreement import Case
 from factloom.schemas.config import Config
-from factloom.tasks.audit import read_labelled
+from factloom.tasks.tools.audit import read_labelled
 
 SETS = ("wikibio", "ragtruth_qa", "wice")
 

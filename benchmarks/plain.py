@@ -16,7 +16,7 @@ from common import MODEL, config
 from whole_reference import WholeReference
 
 from factloom.annotators.base import Sentence
-from factloom.engines.loading import classifier_dtype
+from factloom.engines.hf.loading import classifier_dtype
 
 SAMPLES, MAX_TOKENS = 6, 96
 _ON_GPU = torch.cuda.is_available()

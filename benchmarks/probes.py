@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from factloom.annotators.base import Sentence
-from factloom.annotators.sentences import split_sentences
-from factloom.annotators.words import FUNCTION_WORDS
 from factloom.store.sources import read_source
+from factloom.text.sentences import split_sentences
+from factloom.text.words import FUNCTION_WORDS
 
 _VAGUE = (
     "The {} is closely tied to the {}, which shapes its {}.",

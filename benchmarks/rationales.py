@@ -11,9 +11,9 @@ from common import MODEL, config, show, timed
 from transformers import AutoModelForCausalLM
 
 from factloom.engines.base import Request
-from factloom.engines.loading import classifier_dtype
-from factloom.engines.search_engine import SearchEngine
-from factloom.flows.explaining import explain_file
+from factloom.engines.hf.loading import classifier_dtype
+from factloom.engines.search.engine import SearchEngine
+from factloom.runtime.explaining import explain_file
 from factloom.store.run import Run
 
 _EXAMPLE = Path(__file__).parent.parent / "examples" / "explain-nli.toml"

@@ -45,7 +45,7 @@ def row(name: str, engine: Any, peer: Any, asked: list[Any], reset: Any = lambda
 def on_transformers(data: Path) -> None:
     from transformers import AutoModelForCausalLM
 
-    from factloom.engines.loading import best_device, inference_dtype
+    from factloom.engines.hf.loading import best_device, inference_dtype
 
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=inference_dtype()).to(best_device())
     chosen = config("sample.engine=transformers")

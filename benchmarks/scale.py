@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from common import factloom, measured, show
 
-from factloom.annotators.sentences import split_sentences
 from factloom.store.sources import read_source
+from factloom.text.sentences import split_sentences
 
 _RESPONSES, _SENTENCES = 5, 8
 _COMMANDS = ("ingest", "sample", "split", "annotate", "score", "pair", "rank", "report", "inspect")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..reports.agreement import TITLES
 from ..schemas.settings import load_config
-from ..tasks.audit import audit
+from ..tasks.tools.audit import audit
 from .output import COLOURS, console, safe, table
 
 

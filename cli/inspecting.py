@@ -43,7 +43,7 @@ def inspect(
 
 
 def _overview(run: Run) -> Row:
-    from ..flows.status import statuses
+    from ..runtime.status import statuses
     from ..schemas.settings import load_config
 
     record = run.record()

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ..flows.dag import STAGES
+from ..runtime.graph import STAGES
 from ..schemas.errors import FactloomError
 
 app = typer.Typer(

@@ -4,16 +4,16 @@ import shlex
 import shutil
 from pathlib import Path
 
-from ..flows import execute
-from ..flows.dag import stages_until
 from ..flows.embedded import run_comparison, run_explanation, run_pipeline, run_stage
-from ..flows.prepare import config_for
-from ..flows.preview import preview
 from ..reports import comparison, rationales
+from ..runtime import execute
+from ..runtime.graph import stages_until
+from ..runtime.prepare import config_for
+from ..runtime.preview import preview
 from ..store import models
 from ..store.files import read_json
 from ..store.run import Run
-from ..tasks.export import export
+from ..tasks.tools.export import export
 from .output import console, print_evaluation, print_pair, print_stage, safe, table
 
 _DEMO = Path(__file__).parent / "data"

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..engines.processes import no_orphans
-from ..flows.dag import stages_until
-from ..flows.prepare import check, config_for, located
 from ..flows.serving import own_server, serve
+from ..runtime.graph import stages_until
+from ..runtime.prepare import check, config_for, located
 from ..schemas.errors import InputError
 from ..schemas.settings import load_config
 from ..store.run import Run

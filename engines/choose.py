@@ -16,7 +16,7 @@ def engine_name(settings: sections.Engine) -> str:
 
 def open_engine(model: sections.Model, settings: sections.Engine) -> Engine:
     if isinstance(settings, Sample) and settings.search.expert:
-        from .search_engine import SearchEngine
+        from .search.engine import SearchEngine
 
         return SearchEngine(model, settings, settings.search)
     name = engine_name(settings)
@@ -33,6 +33,6 @@ def open_engine(model: sections.Model, settings: sections.Engine) -> Engine:
                 "or choose the transformers engine."
             )
         return VllmEngine(model, settings)
-    from .transformers_engine import TransformersEngine
+    from .hf.engine import TransformersEngine
 
     return TransformersEngine(model, settings)

@@ -1,1 +1,1 @@
-"""The stage graph, and the Prefect flows built from it."""
+"""All that needs Prefect: flows, deployments, artifacts, the embedded server, Ray."""

@@ -10,11 +10,11 @@ from prefect import artifacts
 
 from ..reports import comparison, evaluation, markdown, rationales
 from ..reports.marks import MARKS
+from ..runtime.graph import STAGES
 from ..schemas.tables import Row
 from ..store import progress
 from ..store.files import read_json
 from ..store.run import Run
-from .dag import STAGES
 
 # Each update is a write to the server's database, which is often SQLite.
 _UPDATE_SECONDS = 10

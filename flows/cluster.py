@@ -7,13 +7,13 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from ..engines.processes import no_orphans
+from ..runtime.graph import STAGES
+from ..runtime.prepare import config_for, require_ray
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError, InputError
 from ..store.run import Run
 from ..tasks.shards import Shard
 from .artifacts import showing_progress
-from .dag import STAGES
-from .prepare import config_for, require_ray
 
 
 def spread(stage: str, run: Run, config: Config) -> None:

@@ -15,12 +15,12 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from ..engines.processes import no_orphans
+from ..runtime.comparison import plan
+from ..runtime.execute import execute
+from ..runtime.explaining import explain_file
+from ..runtime.graph import SHARDED, STAGES, stages_until
+from ..runtime.prepare import check, config_for, nothing_to_do, remember
 from ..store.run import Run
-from .comparison import plan
-from .dag import SHARDED, STAGES, stages_until
-from .execute import execute
-from .explaining import explain_file
-from .prepare import check, config_for, nothing_to_do, remember
 
 
 def run_pipeline(

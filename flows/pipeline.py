@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from prefect import Flow, flow, task
 from prefect.cache_policies import NO_CACHE
 
+from ..runtime import comparison
+from ..runtime.execute import execute
+from ..runtime.explaining import explain_file
+from ..runtime.graph import SHARDED, STAGES, Stage, parents, stages_until, upstream
+from ..runtime.prepare import check, config_for, remember
 from ..schemas.config import Config
 from ..store.run import Run
-from . import artifacts, cluster, comparison
-from .dag import SHARDED, STAGES, Stage, parents, stages_until, upstream
-from .execute import execute
-from .explaining import explain_file
-from .prepare import check, config_for, remember
+from . import artifacts, cluster
 
 # The form shows a choice for this, and two tabs for anything that may be None.
 if TYPE_CHECKING:

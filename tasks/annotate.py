@@ -15,7 +15,7 @@ from ..schemas.tables import Row
 from ..store.cache import Cache
 from ..store.keys import row_id
 from ..store.run import Run
-from .outcome import Outcome, require_most
+from .base import Outcome, require_most
 from .shards import WHOLE, Shard, Spread
 
 VERSION = 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from ..annotators.comparison import PROMPT, Comparison, compare
+from ..annotators.llm.comparison import PROMPT, Comparison, compare
 from ..annotators.scoring import tally
 from ..engines.base import Failure
 from ..engines.choose import open_engine
@@ -13,8 +13,8 @@ from ..schemas.errors import InputError
 from ..schemas.tables import Row
 from ..store.run import Run
 from ..training import soft_labels
+from .base import Outcome, require_most
 from .labelled import Labelled, no_preference, ranked_for_training
-from .outcome import Outcome, require_most
 from .probe import mixed_in
 from .sample import prompt_for
 

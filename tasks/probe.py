@@ -4,12 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..annotators.claims import split_claims
-from ..annotators.cloze import cloze
-from ..annotators.prompts import ask, load_prompts
-from ..annotators.refusals import declines
-from ..annotators.sentences import split_sentences
-from ..annotators.standalone import plain
+from ..annotators.llm.prompts import ask, load_prompts
 from ..annotators.units import sentences_of
 from ..engines.base import Completion, Failure, Request
 from ..engines.choose import open_engine
@@ -19,10 +14,15 @@ from ..schemas.sections import Search
 from ..schemas.tables import Row
 from ..store.keys import key, row_id, seed
 from ..store.run import Drops, Run
+from ..text.claims import split_claims
+from ..text.cloze import cloze
+from ..text.refusals import declines
+from ..text.sentences import split_sentences
+from ..text.standalone import plain
+from .base import Outcome, require_most
+from .evaluate.transfer import contains
 from .labelled import labelled_responses
-from .outcome import Outcome, require_most
 from .sample import prompt_for
-from .transfer import contains
 
 VERSION = 1
 _QUESTION_TOKENS, _ANSWER_TOKENS = 48, 32

@@ -6,8 +6,8 @@ from typing import Any
 from ..schemas.config import Config
 from ..store.keys import seed
 from ..store.run import Run
+from .base import Outcome
 from .labelled import Labelled, no_preference, ranked_for_training
-from .outcome import Outcome
 from .probe import mixed_in
 from .sample import prompt_for
 

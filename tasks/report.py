@@ -6,7 +6,7 @@ from ..schemas.config import Config
 from ..schemas.tables import TABLES
 from ..store.keys import file_digest
 from ..store.run import Run
-from .outcome import Outcome
+from .base import Outcome
 
 VERSION = 1
 

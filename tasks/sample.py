@@ -13,7 +13,7 @@ from ..schemas.tables import Message, Row
 from ..store.cache import Cache
 from ..store.keys import key, row_id, seed
 from ..store.run import Run
-from .outcome import Outcome, require_most
+from .base import Outcome, require_most
 from .shards import WHOLE, Shard, Spread
 
 VERSION = 1

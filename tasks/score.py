@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ..annotators.refusals import declines
 from ..annotators.scoring import tally
 from ..engines.base import Failure
 from ..engines.checkpoint import find_checkpoint
@@ -12,8 +11,9 @@ from ..engines.reuse import reuse
 from ..schemas.config import Config
 from ..schemas.tables import HALLUCINATED, Row
 from ..store.run import Run
+from ..text.refusals import declines
+from .base import Outcome, require_most
 from .labelled import Labelled, labelled_responses
-from .outcome import Outcome, require_most
 
 VERSION = 1
 
@@ -85,7 +85,7 @@ def cached_rewards(run: Run, name: str, answers: list[tuple[str, str]]) -> list[
     """The reward of each question and response."""
 
     def compute(missing: list[tuple[str, str]]) -> Iterator[tuple[int, float | Failure]]:
-        from ..engines.reward import rewards
+        from ..engines.hf.reward import rewards
 
         return rewards(name, missing)
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..annotators.sentences import is_complete, split_sentences
 from ..annotators.units import units
 from ..schemas.config import Config
 from ..store.keys import row_id
 from ..store.run import Run
-from .outcome import Outcome
+from ..text.sentences import is_complete, split_sentences
+from .base import Outcome
 
 VERSION = 1
 

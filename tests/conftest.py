@@ -54,7 +54,7 @@ def tiny(tmp_path_factory):
 def cli(capsys):
     """Run a command in this process, and give all that it printed."""
     from factloom.cli.main import run_command
-    from factloom.flows import execute
+    from factloom.runtime import execute
 
     def run(*arguments, code=0):
         capsys.readouterr()

@@ -6,7 +6,7 @@ import sys
 
 from support import run_stages
 
-from factloom.flows import execute
+from factloom.runtime import execute
 from factloom.store import cache
 
 PART_ROWS = 4

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from factloom.flows.dag import stages_until
-from factloom.flows.execute import execute
-from factloom.flows.prepare import check, config_for, remember
+from factloom.runtime.execute import execute
+from factloom.runtime.graph import stages_until
+from factloom.runtime.prepare import check, config_for, remember
 from factloom.schemas.settings import load_config
 from factloom.store.run import Run
 

@@ -23,7 +23,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from factloom.annotators import Annotator, Sentence, Verdict
 from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
-from factloom.annotators.deberta import Deberta, is_deberta_v3
+from factloom.annotators.grounded.deberta import Deberta, is_deberta_v3
 from factloom.schemas.errors import FactloomError, InputError
 
 WRONG = {"contradicted", "unverifiable"}
@@ -298,7 +298,7 @@ def labelled(tmp_path):
 def test_audit_agrees_with_scikit_learn(cli, labelled):
     from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-    from factloom.tasks.audit import read_labelled
+    from factloom.tasks.tools.audit import read_labelled
 
     cases = list(read_labelled(str(labelled), config()))
     truth = [case.hallucinated for case in cases]

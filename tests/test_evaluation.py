@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from support import DEMO, FALSE, RIVER, SMOL, TRUE, answered, run_rows, sets, table, write_lines
 
-from factloom.flows import comparison
 from factloom.reports.comparison import summarise
 from factloom.reports.evaluation import compare
+from factloom.runtime import comparison
 from factloom.store.run import Run
-from factloom.tasks.budget import remoteness
-from factloom.tasks.ingest import split_of
+from factloom.tasks.ingest.budget import remoteness
+from factloom.tasks.ingest.stage import split_of
 
 QUICK = (
     "sample.engine=transformers",
@@ -113,7 +113,7 @@ def test_perplexity_and_ranks_equal_a_plain_calculation(tiny):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from factloom.engines.likelihood import likelihoods
+    from factloom.engines.hf.likelihood import likelihoods
     from factloom.schemas.sections import Model
 
     prompt, tokenizer = [{"role": "user", "content": "Hi"}], AutoTokenizer.from_pretrained(tiny["llama"])

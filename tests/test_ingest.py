@@ -7,7 +7,7 @@ import pytest
 from support import OVERLAP, run_rows, run_stages, table, write_lines
 
 from factloom.schemas.errors import InputError
-from factloom.tasks.ingest import split_of
+from factloom.tasks.ingest.stage import split_of
 
 ROWS = [
     {

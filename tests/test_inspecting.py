@@ -3,7 +3,7 @@ import json
 import pytest
 from support import OVERLAP, TRUE, answered, run_rows, sets, write_lines
 
-from factloom.flows.status import this_process
+from factloom.runtime.status import this_process
 from factloom.store.run import Run
 
 MARKUP = "Look 😀 <img src=x onerror=document.title=1></script> [bold]at[/bold] ![a](b.png) \x1b[31m``` this."

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from support import FALSE, TRUE, answered, config, run_rows, table
 from transformers import AutoModelForCausalLM
 
-from factloom.engines import onednn
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
+from factloom.engines.hf import onednn
 from factloom.schemas.sections import Model
 from factloom.schemas.training import OBJECTIVES
 from factloom.training import packing

@@ -7,7 +7,7 @@ from support import DEMO, RIVER, SMOL, config, run_rows, table
 
 from factloom.engines.base import Request
 from factloom.engines.choose import open_engine
-from factloom.engines.decoding import choose_tokens
+from factloom.engines.hf.decoding import choose_tokens
 from factloom.schemas.errors import FactloomError, InputError
 
 QUESTIONS = ["Hi", "What is the Eiffel Tower?", "What is the Eiffel Tower made of, and who built it?"]

@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from factloom.engines.base import Request
 from factloom.engines.choose import open_engine
-from factloom.engines.particles import ParticleSearch, Query, drawn
-from factloom.engines.search_engine import prompt_tokens
-from factloom.engines.shared_prefix import enable_sharing
+from factloom.engines.hf.shared_prefix import enable_sharing
+from factloom.engines.search.engine import prompt_tokens
+from factloom.engines.search.particles import ParticleSearch, Query, drawn
 from factloom.schemas.sections import Search
 
 PROMPT, END, LENGTH = [2, 1], 0, 3

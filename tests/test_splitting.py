@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factloom.annotators.claims import split_claims
-from factloom.annotators.clauses import split_clauses
-from factloom.annotators.sentences import is_complete, split_sentences
 from factloom.annotators.units import units
+from factloom.text.claims import split_claims
+from factloom.text.clauses import split_clauses
+from factloom.text.sentences import is_complete, split_sentences
 
 PIECES = [
     *'aZ9 \n\r.!?,;-*()"。',

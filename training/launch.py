@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import torch
 
-from ..engines.loading import release_memory
+from ..engines.hf.loading import release_memory
 from ..engines.processes import no_orphans
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError

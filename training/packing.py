@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from ..engines.shared_prefix import Group, Packed, enable_sharing, head, head_is_known, hidden_states
+from ..engines.hf.shared_prefix import Group, Packed, enable_sharing, head, head_is_known, hidden_states
 from .examples import Example
 
 # The most logits that exist at a time: 256 MB in float32.

@@ -12,9 +12,9 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from ..engines import onednn
 from ..engines.checkpoint import Checkpoint
-from ..engines.loading import inference_dtype, load_language_model
+from ..engines.hf import onednn
+from ..engines.hf.loading import inference_dtype, load_language_model
 from ..schemas.config import Config
 from ..schemas.errors import InputError
 from .packing import Scorer

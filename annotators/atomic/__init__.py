@@ -1,0 +1,1 @@
+"""The annotator that checks a sentence claim by claim."""

@@ -1,0 +1,1 @@
+"""The default annotator: retrieved evidence, read by a small model."""

@@ -1,0 +1,1 @@
+"""The annotators that ask a language model."""

@@ -1,0 +1,37 @@
+"""The engine for machines without vLLM."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..base import Request
+from ..local import LocalEngine, Prompts
+
+if TYPE_CHECKING:
+    from .language_model import LanguageModel
+
+
+class TransformersEngine(LocalEngine):
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"engine": "transformers", "dtype": self.settings.dtype}
+
+    def close(self) -> None:
+        if vars(self).pop("language_model", None) is not None:
+            from .loading import release_memory
+
+            release_memory()
+
+    @cached_property
+    def language_model(self) -> LanguageModel:
+        from .language_model import LanguageModel
+        from .loading import for_inference, inference_dtype, load_language_model
+
+        dtype = inference_dtype(self.settings.dtype)
+        model = load_language_model(self.checkpoint, self.model.trust_remote_code, dtype)
+        return LanguageModel(for_inference(model), self.chat.stop_tokens, self.settings.batch_size)
+
+    def _generate(self, prompts: Prompts, requests: dict[int, Request]) -> Iterator[tuple[int, list[int]]]:
+        return self.language_model.generate(prompts, requests)
+
+    def _score(self, prompts: Prompts, label_tokens: list[int]) -> Iterator[tuple[int, list[float]]]:
+        return self.language_model.score(prompts, label_tokens)

@@ -1,0 +1,96 @@
+"""A dry run: what would be computed and what reused. It works on a scratch copy and loads no model."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from ..schemas.config import Config
+from ..store.run import Run
+from ..tasks.train.fitting import folder_for
+from .execute import is_current
+from .graph import SHARDED, Stage, upstream
+from .prepare import check, located, remember
+from .status import digests
+
+_UNITS = {"sample": "responses", "annotate": "sentences"}
+
+
+class Forecast(NamedTuple):
+    stage: str
+    work: str
+    seconds: float | None
+
+
+def preview(source: str, run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forecast]:
+    check(source, config, stages)
+    record: Any = run.record() if run.exists() else {"stages": {}, "input": None}
+    same_input = record["input"] == located(source)
+    unchanged: set[Stage] = set()
+    known: set[Stage] = set()  # Those whose tables the scratch run holds.
+    new_responses = 0
+    with TemporaryDirectory() as folder:
+        scratch = Run(Path(folder), run.path)
+        scratch.create()
+        remember(scratch, config, source)
+        for stage in stages:
+            name, entry = stage.name, record["stages"].get(stage.name, {})
+            earlier = [other for other in upstream(stage, config) if other in stages]
+            ready = known.issuperset(earlier)
+            if same_input and unchanged.issuperset(earlier) and is_current(stage, run, config):
+                unchanged.add(stage)
+                known.add(stage)
+                for table in stage.writes:
+                    scratch.file(table).parent.mkdir()
+                    scratch.file(table).symlink_to(run.file(table))
+                yield Forecast(name, "up to date", 0)
+                continue
+            missing, work = None, "to run"
+            if ready and name in SHARDED:
+                with scratch.cache(name) as cache:
+                    found, total = stage.task.pending(scratch, config, cache)
+                missing = len(found)
+                new_responses = missing if name == "sample" else new_responses
+                work = f"{missing} {_UNITS[name]} to compute, {total - missing} reused"
+            elif name == "annotate" and new_responses and run.digest("sentences") and run.count("responses"):
+                missing = round(new_responses * run.count("sentences") / run.count("responses"))
+                work = f"about {missing} sentences of new responses to compute"
+            elif name == "train" and ready and config.train.rounds == 1:
+                missing = (
+                    0
+                    if (folder_for(scratch, config) / "model").exists()
+                    else scratch.count(config.train.table)
+                )
+                work = f"to train on {missing} {config.train.table}" if missing else "trained before, reused"
+            elif name == "train":
+                work = f"to train, if the {config.train.table} change" if entry else "to train"
+            if ready and not missing and _needs_no_model(name, config):
+                outcome = getattr(stage.task, name)(scratch, config)
+                known.add(stage)
+                if entry.get("outputs") == digests(scratch, stage.writes) == digests(run, stage.writes):
+                    unchanged.add(stage)
+                work = work if name in SHARDED else outcome.summary
+            yield Forecast(name, work, _seconds(entry, missing))
+
+
+def _needs_no_model(stage: str, config: Config) -> bool:
+    """Once the cache holds all the rows of `sample` and `annotate`."""
+    with_model = {
+        "ingest": config.ingest.select != "random",
+        "score": bool(config.score.reward_model),
+        "pair": config.pair.soft_label == "judge",
+    }
+    return stage not in ("probe", "train", "evaluate", "report") and not with_model.get(stage)
+
+
+def _seconds(entry: dict[str, Any], missing: int | None) -> float | None:
+    """From the earlier run of this stage that was nearest in size, since loading a model is a fixed cost."""
+    timings = entry.get("timings")
+    if missing == 0:
+        return 0
+    if not timings:
+        return None if missing else entry.get("seconds")
+    if missing is None:
+        return timings[-1][1]
+    rows, seconds = min(timings, key=lambda timing: max(timing[0] / missing, missing / timing[0]))
+    return seconds * missing / rows

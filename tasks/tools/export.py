@@ -1,0 +1,122 @@
+"""`pairs` and `lists` → the files that other trainers read."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from ...reports.card import dataset_card
+from ...schemas.config import Config
+from ...schemas.errors import InputError
+from ...schemas.tables import HALLUCINATED, Row
+from ...store.files import atomic, copy_file, read_json, write_json, write_text
+from ...store.run import Run
+
+_MANIFEST = ".factloom-export.json"
+_SIDES = ("chosen", "rejected")
+
+
+def export(run: Run, config: Config, name: str, out: Path) -> list[Path]:
+    if name not in FORMATS:
+        raise InputError(f"There is no format {name!r}. The formats are: {', '.join(FORMATS)}.")
+    for table, stage in (("pairs", "pair"), ("lists", "rank"))[: 2 if name == "hub" else 1]:
+        if not run.file(table).exists():
+            raise InputError(f"There are no {table} yet. Missing stage: factloom {stage} {run.path}")
+    if not run.count("pairs"):
+        raise InputError(f"The run has no pairs. For the reasons: factloom inspect {run.path} dropped")
+    again = (out / _MANIFEST).exists() and read_json(out / _MANIFEST) == {"format": name}
+    if not again and (out.is_file() or any(out.glob("*"))):
+        raise InputError(f"{out} exists and is not an export in this format. Choose a new or empty folder.")
+    write_json(out / _MANIFEST, {"format": name})
+    FORMATS[name](run, config, out)
+    return sorted(file for file in out.rglob("[!.]*") if file.is_file())
+
+
+def _trl(run: Run, config: Config, out: Path) -> None:
+    _write_lines(out / "train.jsonl", run.rows("pairs", ["prompt", *_SIDES]))
+
+
+def _kto(run: Run, config: Config, out: Path) -> None:
+    sides = {side: {row[f"{side}_id"] for row in run.rows("pairs", [f"{side}_id"])} for side in _SIDES}
+    # A response that won one pair and lost another is neither desirable nor undesirable.
+    unwritten = sides["chosen"] ^ sides["rejected"]
+
+    def rows() -> Iterator[Row]:
+        for pair in run.rows("pairs"):
+            for side in _SIDES:
+                if pair[f"{side}_id"] in unwritten:
+                    unwritten.remove(pair[f"{side}_id"])
+                    yield {"prompt": pair["prompt"], "completion": pair[side], "label": side == "chosen"}
+
+    _write_lines(out / "train.jsonl", rows())
+
+
+def _llama_factory(run: Run, config: Config, out: Path) -> None:
+    def row(pair: Row) -> Row:
+        system = [turn["content"] for turn in pair["prompt"] if turn["role"] == "system"]
+        return {
+            "conversations": [{"from": "human", "value": pair["prompt"][-1]["content"]}],
+            **{side: {"from": "gpt", "value": pair[side][0]["content"]} for side in _SIDES},
+            "system": "".join(system),
+        }
+
+    _write_lines(out / "train.jsonl", map(row, run.rows("pairs")))
+    columns = {"messages": "conversations", "chosen": "chosen", "rejected": "rejected", "system": "system"}
+    entry = {"file_name": "train.jsonl", "formatting": "sharegpt", "ranking": True, "columns": columns}
+    write_json(out / "dataset_info.json", {"factloom": entry})
+
+
+def _mask_dpo(run: Run, config: Config, out: Path) -> None:
+    def row(pair: Row) -> Row:
+        texts = {side: pair[side][0]["content"] for side in _SIDES}
+        items = {f"{side}_item": _item(texts[side], pair[f"{side}_spans"], side) for side in _SIDES}
+        return {"prompt": pair["prompt"][-1]["content"], **texts, **items}
+
+    _write_lines(out / "train.jsonl", map(row, run.rows("pairs")))
+
+
+def _item(text: str, spans: list[Row], side: str) -> Row:
+    """The sentences join to the exact response, since the authors' code tokenises them one by one."""
+    if not spans:
+        raise InputError("mask-dpo needs sentence labels, and these pairs come from scores alone. Use trl.")
+    ends = [span["end"] for span in spans[:-1]] + [len(text)]
+    # The format has no third type, so an unjudged sentence takes the one that its side leaves out of the loss.
+    bad = (*HALLUCINATED, "failed") if side == "chosen" else HALLUCINATED
+    return {
+        "sents": [text[start:end] for start, end in zip([0, *ends], ends, strict=False)],
+        "type": ["hallucination" if span["label"] in bad else "no_hallucination" for span in spans],
+    }
+
+
+def _hub(run: Run, config: Config, out: Path) -> None:
+    for table in ("pairs", "lists"):
+        copy_file(run.file(table), out / table / "train.parquet")
+    settings = _public(config.model_dump())
+    write_json(out / "config.json", settings)
+    write_text(out / "README.md", dataset_card(run, settings))
+
+
+def _public(settings: Row) -> Row:
+    """Without the addresses of servers and the folders of this machine."""
+    return {
+        name: _public(value)
+        if isinstance(value, dict)
+        else Path(value).name
+        if isinstance(value, str) and Path(value).is_absolute()
+        else value
+        for name, value in settings.items()
+        if name not in ("base_url", "options")
+    }
+
+
+def _write_lines(path: Path, rows: Iterable[Row]) -> None:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+FORMATS: dict[str, Callable[[Run, Config, Path], None]] = {
+    "trl": _trl,
+    "kto": _kto,
+    "llama-factory": _llama_factory,
+    "mask-dpo": _mask_dpo,
+    "hub": _hub,
+}

@@ -1,0 +1,1 @@
+"""Sentences, clauses, words, numbers and language: pure functions of strings."""
