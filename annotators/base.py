@@ -97,6 +97,10 @@ class Annotator(ABC):
         code = file_digest(Path(getfile(type(self))))
         return {"class": type(self).__qualname__, "code": code, "options": self.settings.options}
 
+    def judged_by(self) -> str:
+        """The model or the code that decides. Two annotators that share it share their blind spots."""
+        return f"{type(self).__module__}:{type(self).__qualname__}"
+
     def languages(self) -> list[str] | None:
         """Those that it can judge, or None for any."""
         return self.settings.languages

@@ -22,14 +22,15 @@ class Judging:
         self._config = config
         with open_annotator(config) as annotator:
             self.annotator_key, self.languages = key(annotator.identity()), annotator.languages()
+            self.judged_by = annotator.judged_by()
         self.calibration = load_calibration(config.annotate, self.annotator_key)
         self._key = key(self.annotator_key, self.languages)
 
     def identity(self) -> dict[str, Any]:
         return {
             "annotator": self._key,
+            "judged_by": self.judged_by,
             "calibration": self.calibration and self.calibration.model_dump(),
-            "threshold": self._config.annotate.threshold,
         }
 
     def key(self, document_id: str, sentence: Sentence) -> str:

@@ -57,7 +57,7 @@ def results(run: Run) -> dict[str, Any]:
         if run.file(table).exists()
     }
     weights = file_digest(run.path / "model" / "model.safetensors")
-    return found | {"model": weights, "evaluation": read_json(run.path / "evaluation.json")}
+    return found | {"model": weights, "evaluation": read_json(run.path / "evaluation.json") | {"made": None}}
 
 
 def main(data: Path, folder: Path) -> None:

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 from factloom.engines.base import Request
 from factloom.engines.hf.loading import classifier_dtype
 from factloom.engines.search.engine import SearchEngine
-from factloom.runtime.explaining import explain_file
+from factloom.runtime.commands import explain_file
 from factloom.store.run import Run
 
 _EXAMPLE = Path(__file__).parent.parent / "examples" / "explain-nli.toml"
@@ -33,10 +33,12 @@ def quality(data: Path) -> None:
             source = Path(folder, "nli.jsonl")
             with (data / "other/nli.jsonl").open() as lines:
                 source.write_text("".join(islice(lines, 100)))
-            settings = [*CONDITIONS[name], f"explain.dtype={str(classifier_dtype()).removeprefix('torch.')}"]
+            settings = [*CONDITIONS[name], f"sample.dtype={str(classifier_dtype()).removeprefix('torch.')}"]
             result, seconds = timed(explain_file, str(source), Run(Path(folder, "run")), _EXAMPLE, settings)
         figures = [
-            "{:.0%} ({:.0%}–{:.0%}) of {}".format(own["value"], *own["interval"], own["rows"]) if own else "–"
+            "{:.0%} ({:.0%}–{:.0%}) of {}".format(own["value"], *own["interval"] or (0, 1), own["rows"])
+            if own
+            else "–"
             for own in map(result.get, ("accuracy", "faithfulness"))
         ]
         return [name, *figures, seconds]

@@ -43,4 +43,5 @@ def run_audit(source: str, file: Path | None, settings: list[str], fit: Path | N
 def _figure(result: dict[str, Any], name: str) -> str:
     if result[name] is None:
         return "–"
-    return "{:.3f} ({:.3f} to {:.3f})".format(result[name], *result["intervals"][name])
+    bounds = result["intervals"][name]
+    return f"{result[name]:.3f}" + (" ({:.3f} to {:.3f})".format(*bounds) if bounds else "")

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
+from ..runtime.folder import reading
 from ..schemas.errors import InputError
 from ..schemas.tables import TABLES, Row
 from ..store.run import Run
@@ -18,8 +19,20 @@ _SHOWN_ROWS, _CELL_CHARACTERS = 20, 200
 def inspect(
     folder: Path, name: str | None, sql: str | None, question: str | None, limit: int | None, as_json: bool
 ) -> None:
-    run = Run(folder)
-    run.record()
+    Run(folder).record()
+    with reading(Run(folder)) as run:
+        _inspect(run, folder, name, sql, question, limit, as_json)
+
+
+def _inspect(
+    run: Run,
+    folder: Path,
+    name: str | None,
+    sql: str | None,
+    question: str | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
     if sum(option is not None for option in (name, sql, question)) > 1:
         raise InputError("Give one of TABLE, --sql and --question.")
     if name is not None and name not in TABLES:
@@ -35,7 +48,7 @@ def inspect(
 
         value, show = trail(run, question), _print_trail
     else:
-        value, show = _overview(run), _print_overview
+        value, show = {"run": str(Run(folder).path)} | _overview(run), _print_overview
     if as_json:
         print(json.dumps(value, indent=2, default=str))
     else:
@@ -43,22 +56,23 @@ def inspect(
 
 
 def _overview(run: Run) -> Row:
+    from ..reports.provenance import data_facts, model_facts
     from ..runtime.status import statuses
     from ..schemas.settings import load_config
 
     record = run.record()
     config = load_config(record["config"])
     return {
-        "run": str(run.path),
         "input": record["input"],
         "model": config.model,
+        "results": data_facts(run) | model_facts(run),
         "stages": statuses(run, config),
     }
 
 
 def _print_overview(overview: Row) -> None:
-    for name in ("run", "input", "model"):
-        console.print(Text(f"{name:6}", "dim"), safe(overview[name]), soft_wrap=True)
+    for name, value in ({"Run": overview["run"], "Input": overview["input"]} | overview["results"]).items():
+        console.print(Text(f"{name:10}", "dim"), safe(value), soft_wrap=True)
     rows = (
         [
             name,
@@ -72,6 +86,11 @@ def _print_overview(overview: Row) -> None:
     )
     console.print()
     console.print(table(["Stage", "State", "Rows", "Dropped", "Tokens", "Time"], rows))
+    for name, stage in overview["stages"].items():
+        if used := [
+            f"{key}={json.dumps(stage['settings'][key], ensure_ascii=False)}" for key in stage["changed"]
+        ]:
+            console.print(safe(f"{name} ran with {', '.join(used)}, which is not the setting now.", "yellow"))
     console.print("\nFor more, add a table's name, --question TOPIC or --sql QUERY.", style="dim")
 
 

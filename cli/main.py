@@ -1,6 +1,7 @@
 """The `factloom` command. Each command imports what it needs, so that the light ones start at once."""
 
 import atexit
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Annotated
 import typer
 
 from ..runtime.graph import STAGES
+from ..runtime.signals import Termination
 from ..schemas.errors import FactloomError
 
 app = typer.Typer(
@@ -169,15 +171,19 @@ def prune(folder: RunFolder) -> None:
 
 
 def main() -> None:
-    code = 1
+    code, termination = 1, Termination()
 
     @atexit.register  # Before the libraries register theirs, so that it runs after them.
     def leave() -> None:
         """Without freeing torch's and Prefect's objects one by one, which takes Python seconds."""
         with suppress(OSError):
             sys.stdout.flush()
+        termination.pass_on()
         os._exit(code)
 
+    # Of our own, since Prefect takes over the root logger.
+    logging.getLogger("factloom").addHandler(logging.StreamHandler())
+    logging.getLogger("factloom").propagate = False
     code = run_command(sys.argv[1:])
 
 

@@ -73,8 +73,9 @@ def print_pair(pair: Row) -> None:
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
-    from ..reports.evaluation import HEADER, sections, table_rows
+    from ..reports.evaluation import HEADER, preamble, sections, table_rows
 
+    console.print(safe("\n" + "\n".join(preamble(result))), soft_wrap=True)
     for title, part in sections(result).items():
         if part["topics"]:
             console.print(f"\n{title}", style="bold")

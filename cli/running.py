@@ -1,19 +1,16 @@
 """The commands that run stages."""
 
 import shlex
-import shutil
 from pathlib import Path
 
 from ..flows.embedded import run_comparison, run_explanation, run_pipeline, run_stage
-from ..reports import comparison, rationales
-from ..runtime import execute
+from ..runtime import chain
+from ..runtime.checks import located
+from ..runtime.folder import config_for, reading
 from ..runtime.graph import stages_until
-from ..runtime.prepare import config_for
-from ..runtime.preview import preview
 from ..store import models
 from ..store.files import read_json
-from ..store.run import Run
-from ..tasks.tools.export import export
+from ..store.run import Entry, Run
 from .output import console, print_evaluation, print_pair, print_stage, safe, table
 
 _DEMO = Path(__file__).parent / "data"
@@ -21,7 +18,7 @@ _DEMO = Path(__file__).parent / "data"
 
 def run_all(source: str, out: Path, config: Path | None, settings: list[str], until: str | None) -> None:
     run = Run(out)
-    execute.listeners[:] = [print_stage]
+    chain.listeners[:] = [_print_own_stage]
     run_pipeline(source, run, config, settings, until)
     if until in (None, "evaluate", "report"):
         print_evaluation(read_json(run.path / "evaluation.json"))
@@ -29,9 +26,11 @@ def run_all(source: str, out: Path, config: Path | None, settings: list[str], un
 
 
 def preview_run(source: str, out: Path, file: Path | None, settings: list[str], until: str | None) -> None:
-    run = Run(out)
-    config = config_for(run, file, settings)
-    forecasts = list(preview(source, run, config, stages_until(until, config)))
+    from ..runtime.preview import preview
+
+    with reading(Run(out, source=located(source))) as run:
+        config = config_for(run, file, settings)
+        forecasts = list(preview(run, config, stages_until(until, config)))
     console.print("The input and the config are in order. Nothing was changed.\n")
     console.print(
         table(["Stage", "Work", "Time"], ([name, work, _about(time)] for name, work, time in forecasts))
@@ -52,10 +51,15 @@ def _about(seconds: float | None) -> str:
 
 
 def compare_variants(folder: Path, variants: list[str], seeds: int, settings: list[str]) -> None:
+    from ..reports import comparison
+
     run = Run(folder)
-    execute.listeners[:] = [
-        lambda name, entry: print_stage(name, entry) if name in ("train", "evaluate") else None
-    ]
+
+    def print_trial(own: Run, name: str, entry: Entry) -> None:
+        if own.path.parent.name == "comparison" and name in ("train", "evaluate"):
+            print_stage(name, entry)
+
+    chain.listeners[:] = [print_trial]
     run_comparison(run, variants, seeds, settings)
     result = read_json(run.path / "comparison.json")
     header, rows = comparison.table(result)
@@ -68,6 +72,8 @@ def compare_variants(folder: Path, variants: list[str], seeds: int, settings: li
 
 
 def explain_inputs(source: str, out: Path, file: Path | None, settings: list[str]) -> None:
+    from ..reports import rationales
+
     run = Run(out)
     run_explanation(source, run, file, settings)
     result = read_json(run.path / "rationales.json")
@@ -80,7 +86,7 @@ def explain_inputs(source: str, out: Path, file: Path | None, settings: list[str
 
 def run_one(name: str, folder: Path, settings: list[str]) -> None:
     run = Run(folder)
-    execute.listeners[:] = [print_stage]
+    chain.listeners[:] = [_print_own_stage]
     run_stage(name, run, settings)
     if name == "evaluate":
         print_evaluation(read_json(run.path / "evaluation.json"))
@@ -93,7 +99,7 @@ def run_demo(out: Path, settings: list[str]) -> None:
         "after a download of 750 MB.\n"
     )
     run = Run(out)
-    execute.listeners[:] = [print_stage]
+    chain.listeners[:] = [_print_own_stage]
     run_pipeline(str(_DEMO / "demo.jsonl"), run, _DEMO / "demo.toml", settings, None)
     console.rule("One of the pairs")
     print_pair(max(run.rows("pairs"), key=lambda pair: pair["chosen_score"] - pair["rejected_score"]))
@@ -113,17 +119,26 @@ def run_demo(out: Path, settings: list[str]) -> None:
 
 
 def export_run(folder: Path, name: str, out: Path) -> None:
-    run = Run(folder)
-    run.record()
-    for file in export(run, config_for(run), name.lower().replace("_", "-"), out):
-        console.print(safe(f"Wrote {file}"), soft_wrap=True)
+    from ..tasks.tools.export import export
+
+    with reading(Run(folder)) as run:
+        for file in export(run, name.lower().replace("_", "-"), out):
+            console.print(safe(f"Wrote {file}"), soft_wrap=True)
 
 
 def prune_models(folder: Path) -> None:
     run = Run(folder)
     run.record()
     with run.locked():
-        earlier = models.earlier(run)
-        for path in earlier:
-            shutil.rmtree(path)
-    console.print(f"Deleted {len(earlier)} earlier models.")
+        deleted, kept = models.prune(run)
+    console.print(f"Deleted {deleted} earlier models.")
+    for path, file in kept.items():
+        console.print(
+            safe(f"Kept {path}: factloom did not write {'it' if file == path else file.name}."),
+            soft_wrap=True,
+        )
+
+
+def _print_own_stage(run: Run, name: str, entry: Entry) -> None:
+    if run.path == run.root:
+        print_stage(name, entry)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ..engines.processes import no_orphans
 from ..flows.serving import own_server, serve
+from ..runtime.checks import check, located
+from ..runtime.folder import config_for
 from ..runtime.graph import stages_until
-from ..runtime.prepare import check, config_for, located
 from ..schemas.errors import InputError
 from ..schemas.settings import load_config
 from ..store.run import Run

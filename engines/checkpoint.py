@@ -49,6 +49,11 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     return _on_hub(name, revision)
 
 
+def model_name(identity: str) -> str:
+    """The same for a hub model at any commit, and for a server that gives it its hub name."""
+    return identity.partition("@")[0]
+
+
 def _local(folder: Path) -> Checkpoint:
     base = None
     if (folder / _ADAPTER_CONFIG).exists():

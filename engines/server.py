@@ -23,6 +23,7 @@ class ServerEngine(Engine):
     def identity(self) -> dict[str, Any]:
         return {
             "engine": "openai",
+            "server": (self.settings.base_url or "").rstrip("/"),
             "model": self._name,
             "root": self._served.get("root"),
             "revision": self.model.revision,

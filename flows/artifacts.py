@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from prefect import artifacts
+from prefect import artifacts, get_run_logger
 
 from ..reports import comparison, evaluation, markdown, rationales
 from ..reports.marks import MARKS
@@ -30,6 +30,7 @@ def showing_progress() -> Iterator[None]:
         if not bar.total or bar.n < bar.total and time.monotonic() - at < _UPDATE_SECONDS:
             return
         share, text = 100 * bar.n / bar.total, f"{bar.desc}: {bar.n} of {bar.total}{bar.unit}"
+        get_run_logger().info("%s", text)
         if artifact:
             artifacts.update_progress_artifact(artifact, share, text)
         shown[bar.start_t] = (
@@ -56,13 +57,17 @@ def publish(stage: str, run: Run, entry: dict[str, Any]) -> None:
         parts += [markdown.block(_as_text(pair)) for pair in islice(run.rows("pairs"), _SAMPLE_PAIRS)]
         parts.append(", ".join(f"{mark} {label}" for label, mark in MARKS.items()))
     if stage == "evaluate":
-        for title, part in evaluation.sections(read_json(run.path / "evaluation.json")).items():
+        result = read_json(run.path / "evaluation.json")
+        parts.append(markdown.block("\n".join(evaluation.preamble(result))))
+        for title, part in evaluation.sections(result).items():
             parts += [
                 f"### {title}",
                 markdown.table(evaluation.HEADER, evaluation.table_rows(part)),
                 *part["findings"],
             ]
-    artifacts.create_markdown_artifact("\n\n".join(parts), f"factloom-{stage}", STAGES[stage].purpose)
+    # The UI shows the latest artifact under a key, which must not be a nested run's.
+    key = f"factloom-{stage}" if run.path == run.root else None
+    artifacts.create_markdown_artifact("\n\n".join(parts), key, STAGES[stage].purpose)
 
 
 def publish_comparison(result: dict[str, Any]) -> None:

@@ -7,12 +7,12 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from ..engines.processes import no_orphans
+from ..runtime.checks import require_ray
 from ..runtime.graph import STAGES
-from ..runtime.prepare import config_for, require_ray
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError, InputError
 from ..store.run import Run
-from ..tasks.shards import Shard
+from ..tasks.base import Shard
 from .artifacts import showing_progress
 
 
@@ -39,7 +39,12 @@ def spread(stage: str, run: Run, config: Config) -> None:
                 futures = [
                     runner.submit(
                         _fill_shard.with_options(name=f"{stage} shard {number + 1}"),
-                        {"stage": stage, "run_folder": str(run.path), "shard": Shard(number, workers)},
+                        {
+                            "stage": stage,
+                            "run": Run(run.path, run.root),
+                            "config": config,
+                            "shard": Shard(number, workers),
+                        },
                     )
                     for number in range(workers)
                 ]
@@ -66,12 +71,11 @@ def _plan(stage: str, config: Config, cluster: dict[str, float], nodes: int) -> 
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
-def _fill_shard(stage: str, run_folder: str, shard: Shard) -> None:
-    run, work = Run(run_folder), STAGES[stage].task
+def _fill_shard(stage: str, run: Run, config: Config, shard: Shard) -> None:
+    work = STAGES[stage].task
     if not run.exists():
         raise InputError(
-            f"A Ray worker cannot see {run_folder}. Put the run folder on storage that all nodes share."
+            f"A Ray worker cannot see {run.path}. Put the run folder on storage that all nodes share."
         )
-    config = config_for(run)
     with run.cache(stage) as cache, showing_progress():
         work.compute(config, cache, work.pending(run, config, cache, shard)[0])

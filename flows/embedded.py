@@ -15,11 +15,11 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from ..engines.processes import no_orphans
-from ..runtime.comparison import plan
-from ..runtime.execute import execute
-from ..runtime.explaining import explain_file
-from ..runtime.graph import SHARDED, STAGES, stages_until
-from ..runtime.prepare import check, config_for, nothing_to_do, remember
+from ..runtime import commands
+from ..runtime.chain import Chain
+from ..runtime.checks import check, located
+from ..runtime.folder import config_for
+from ..runtime.graph import SHARDED, stages_until
 from ..store.run import Run
 
 
@@ -28,11 +28,9 @@ def run_pipeline(
 ) -> None:
     config = config_for(run, file, settings)
     stages = stages_until(until, config)
-    if nothing_to_do(run, source, config, stages):  # Not worth the ten seconds that a server takes to start.
-        with run.locked():
-            remember(run, config)
-            for stage in stages:
-                execute(stage, run, config)
+    # Not worth the seconds that a server takes to start.
+    if commands.nothing_to_do(Run(run.path, source=located(source)), config, stages):
+        commands.run_pipeline(Chain(), source, run, file, settings, until)
         return
     check(source, config, stages)
     if run.exists():
@@ -45,21 +43,22 @@ def run_pipeline(
 
 
 def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
-    """As a flow if there is a server to show it; a temporary one would only delay the stage."""
+    """As a flow if there is a server to show it, or work for Ray; a temporary server would only delay the stage."""
     run.record()
     config = config_for(run, None, settings)
-    if os.environ.get("PREFECT_API_URL") or config.ray.address and name in SHARDED:
-        with _prefect():
-            from .pipeline import STAGE_FLOWS
-
-            STAGE_FLOWS[name](str(run.path), list(settings))
+    samples = name in (*SHARDED, "evaluate") or name == "train" and config.train.rounds > 1
+    if not (os.environ.get("PREFECT_API_URL") or config.ray.address and samples):
+        commands.run_stage(Chain(), name, run, settings)
         return
-    with run.locked():
-        remember(run, config)
-        execute(STAGES[name], run, config)
+    with _prefect():
+        from .pipeline import STAGE_FLOWS
+
+        STAGE_FLOWS[name](str(run.path), list(settings))
 
 
 def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequence[str]) -> None:
+    from ..runtime.comparison import plan
+
     plan(run, variants, seeds, settings)
     with _prefect():
         from .pipeline import compare
@@ -70,8 +69,9 @@ def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequ
 def run_explanation(source: str, run: Run, file: Path | None, settings: Sequence[str]) -> None:
     """As a flow if there is a server to show it, like a single stage."""
     if not os.environ.get("PREFECT_API_URL"):
-        explain_file(source, run, file, settings)
+        commands.explain_file(source, run, file, settings)
         return
+    config_for(run, file, settings)  # So that no credential reaches the server.
     with _prefect():
         from .pipeline import explain
 
@@ -85,7 +85,10 @@ def _prefect() -> Iterator[None]:
     for name, value in {
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-        "PREFECT_LOGGING_LEVEL": "CRITICAL",  # A failure is reported once, by the command.
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # A failure is reported once, by the command.
+        # Nobody sees the embedded server's logs.
+        "PREFECT_LOGGING_LEVEL": "INFO" if os.environ.get("PREFECT_API_URL") else "CRITICAL",
+        "PREFECT_LOGGING_EXTRA_LOGGERS": "factloom" if os.environ.get("PREFECT_API_URL") else "",
         "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
         "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
         "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",

@@ -3,22 +3,17 @@
 Parameters are flat, because the UI's form shows wrong defaults for nested models, and are checked again here.
 """
 
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from prefect import Flow, flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import Flow, flow
 
-from ..runtime import comparison
-from ..runtime.execute import execute
-from ..runtime.explaining import explain_file
-from ..runtime.graph import SHARDED, STAGES, Stage, parents, stages_until, upstream
-from ..runtime.prepare import check, config_for, remember
-from ..schemas.config import Config
+from ..runtime import commands
+from ..runtime.comparison import run_comparison
+from ..runtime.graph import STAGES, Stage
 from ..store.run import Run
-from . import artifacts, cluster
+from . import artifacts
+from .chain import FlowChain
 
 # The form shows a choice for this, and two tabs for anything that may be None.
 if TYPE_CHECKING:
@@ -44,14 +39,9 @@ def pipeline(
         settings: KEY=VALUE settings on top of it, such as sample.n=8.
         until: The last stage to run.
     """
-    run = Run(out)
-    config = config_for(run, Path(config_file) if config_file else None, settings)
-    stages = stages_until(until, config)
-    check(input, config, stages)
-    run.create()
-    with run.locked():
-        remember(run, config, input)
-        _run_stages(stages, run, config)
+    commands.run_pipeline(
+        FlowChain(), input, Run(out), Path(config_file) if config_file else None, settings, until
+    )
 
 
 @flow(name="factloom-compare", persist_result=False)
@@ -64,13 +54,7 @@ def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list
         seeds: Trainings for each variant.
         settings: KEY=VALUE settings for all of them.
     """
-    run = Run(run_folder)
-    trials = comparison.plan(run, variants, seeds, settings)
-    with run.locked():
-        for number, trial in enumerate(trials):
-            name = f"variant {number + 1} of {len(trials)}"
-            _trial_task.with_options(name="trial", task_run_name=name)(run_folder, trial)
-        artifacts.publish_comparison(comparison.summarise(run, trials))
+    artifacts.publish_comparison(run_comparison(FlowChain(), Run(run_folder), variants, seeds, settings))
 
 
 @flow(name="factloom-explain", persist_result=False)
@@ -84,37 +68,8 @@ def explain(input: str, out: str, config_file: str = "", settings: list[str] = [
         settings: KEY=VALUE settings on top of it.
     """
     with artifacts.showing_progress():
-        result = explain_file(input, Run(out), Path(config_file) if config_file else None, settings)
+        result = commands.explain_file(input, Run(out), Path(config_file) if config_file else None, settings)
     artifacts.publish_rationales(result)
-
-
-def _run_stages(stages: Sequence[Stage], run: Run, config: Config) -> None:
-    done: dict[Stage, Any] = {}
-    for stage in stages:
-        earlier = [other for other in upstream(stage, config) if other in done]
-        # The UI draws an edge for each stage that is waited for.
-        implied = {parent for other in earlier for parent in parents(other, config)}
-        done[stage] = _stage_task.with_options(name=stage.name, task_run_name=stage.name)(
-            stage.name, str(run.path), wait_for=[done[other] for other in earlier if other not in implied]
-        )
-
-
-# Coarse, and with Prefect's cache off: reuse is by row, in the run folder.
-@task(cache_policy=NO_CACHE, persist_result=False)
-def _stage_task(name: str, run_folder: str) -> dict[str, Any]:
-    run = Run(run_folder)
-    config = config_for(run)
-    spread = partial(cluster.spread, name, run, config) if config.ray.address and name in SHARDED else None
-    with artifacts.showing_progress():
-        entry = execute(STAGES[name], run, config, spread)
-    artifacts.publish(name, run, entry)
-    return entry
-
-
-@task(cache_policy=NO_CACHE, persist_result=False)
-def _trial_task(run_folder: str, trial: comparison.Trial) -> None:
-    with artifacts.showing_progress():
-        comparison.run_trial(Run(run_folder), trial)
 
 
 def _stage_flow(stage: Stage) -> Flow[..., None]:
@@ -125,12 +80,7 @@ def _stage_flow(stage: Stage) -> Flow[..., None]:
             run_folder: A folder that the pipeline has started. It remembers its config.
             settings: KEY=VALUE settings on top of that, such as sample.n=8.
         """
-        run = Run(run_folder)
-        run.record()
-        with run.locked():
-            config = config_for(run, None, settings)
-            remember(run, config)
-            _run_stages([stage], run, config)
+        commands.run_stage(FlowChain(), stage.name, Run(run_folder), settings)
 
     # Deployments find a flow by its module and name.
     alone.__name__ = alone.__qualname__ = stage.name

@@ -88,6 +88,7 @@ def serve(
     """`defaults` fill the pipeline's form, and are the parameters of its scheduled runs."""
     # A run starts in this folder, where the user's own files must not take the place of libraries.
     os.environ["PYTHONSAFEPATH"] = "1"
+    os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "factloom")
     import httpx
     from prefect.exceptions import PrefectException, TerminationSignal
     from prefect.runner import Runner

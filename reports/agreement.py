@@ -19,7 +19,7 @@ TITLES = {
     "calibration_error": "Calibration error",
     "pair_agreement": "Pair order agreement",
 }
-_BINS, _RESAMPLES = 10, 500
+_BINS = 10
 
 
 class Case(NamedTuple):
@@ -53,11 +53,11 @@ def agreement(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> dict[str, A
             drawn @ agreeing / (drawn @ pairs),
         ]
 
-    resampled = np.array([figures(drawn) for drawn in topic_weights(len(names), _RESAMPLES).astype(float)])
+    resampled = np.array([figures(drawn) for drawn in topic_weights(len(names))])
     return {
-        **dict(zip(TITLES, map(number, figures(np.ones(len(names)))), strict=True)),
+        **dict(zip(TITLES, map(number, resampled[0].tolist()), strict=True)),
         "pairs": int(pairs.sum()),
-        "intervals": dict(zip(TITLES, map(interval, resampled.T), strict=True)),
+        "intervals": dict(zip(TITLES, (interval(values, (0, 1)) for values in resampled.T), strict=True)),
     }
 
 

@@ -1,8 +1,8 @@
 """The card of an exported dataset."""
 
-from ..schemas.tables import Row
 from ..store.run import Run
 from .markdown import code, table
+from .provenance import data_facts
 
 _CARD = """\
 ---
@@ -18,7 +18,7 @@ configs:
 
 # Factuality preferences
 
-Made with factloom. `config.json` holds all the settings.
+Made with factloom. `config.json` holds the settings that made these rows.
 
 {facts}
 
@@ -31,19 +31,6 @@ The questions keep the licence of their source.
 """
 
 
-def dataset_card(run: Run, settings: Row) -> str:
-    sources = {row["source"] for row in run.rows("responses", ["source"])}
-    origins = {
-        "policy": f"sampled from {settings['model']}",
-        "input": "given in the input",
-        "search": "by dual-reward search (off-policy)",
-    }
-    facts = {
-        "Pairs": run.count("pairs"),
-        "Lists": run.count("lists"),
-        "Responses": ", ".join(origins[source] for source in sorted(sources)),
-        "Annotator": settings["annotate"]["annotator"] if run.count("annotations") else "none",
-        "Score": ", ".join(sorted({row["method"] for row in run.rows("scores", ["method"])})),
-        "Soft label": settings["pair"]["soft_label"],
-    }
+def dataset_card(run: Run) -> str:
+    facts = {"Pairs": run.count("pairs"), "Lists": run.count("lists")} | data_facts(run)
     return _CARD.format(facts=table(["", ""], ([name, code(value)] for name, value in facts.items())))

@@ -6,10 +6,10 @@ from typing import Any
 
 from ..schemas.errors import InputError
 from . import markdown
-from .evaluation import METRICS, Totals, compare, is_clear, show
+from .evaluation import HEADLINES, METRICS, Totals, compare, is_clear, show
+from .provenance import annotator_name, short_name
 
-_COLUMNS = ("false_facts", "true_facts", "supported_share", "ended", "refusals", "filler", "length")
-_WITH_INTERVALS = _COLUMNS[:2]
+_OTHER_COLUMNS = ("supported_share", "ended", "refusals", "filler", "length")
 
 
 def summarise(trials: Mapping[str, list[tuple[Totals, Totals]]]) -> dict[str, Any]:
@@ -18,50 +18,58 @@ def summarise(trials: Mapping[str, list[tuple[Totals, Totals]]]) -> dict[str, An
     first = next(iter(trials))
     if not pooled[first][0]:
         raise InputError(
-            "No topic with a reference is held out, so nothing can be compared. Raise ingest.test_share."
+            "No held-out topic could be measured, so nothing can be compared. Raise ingest.test_share."
         )
+    metric = _headlines(compare(*pooled[first]))[0]
     variants = {
         name: compare(*pooled[name])
         | {
             "seeds": [compare(*seed)["after"] for seed in seeds],
-            "against_first": compare(pooled[first][1], pooled[name][1])["change"]["false_facts"],
+            "against_first": compare(pooled[first][1], pooled[name][1])["change"][metric],
         }
         for name, seeds in trials.items()
     }
     findings = [
-        f"{name} has {'more' if gap['value'] > 0 else 'fewer'} false facts than {first}."
-        if is_clear(gap := variant["against_first"]) and _seeds_apart(variant, variants[first])
-        else f"These topics and seeds cannot tell {name} from {first} by false facts."
+        f"{METRICS[metric].title}: {name} is {'higher' if gap['value'] > 0 else 'lower'} than {first}."
+        if is_clear(gap := variant["against_first"]) and _seeds_apart(metric, variant, variants[first])
+        else f"These topics and seeds cannot tell {name} from {first} by {METRICS[metric].title.lower()}."
         for name, variant in list(variants.items())[1:]
     ]
     return {"topics": variants[first]["topics"], "variants": variants, "findings": findings}
 
 
 def table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    first = next(iter(result["variants"].values()))
+    headlines = _headlines(first)
+    columns = [*headlines, *(name for name in _OTHER_COLUMNS if name in first["change"])]
+
     def cell(variant: dict[str, Any], name: str) -> str:
         value, bounds = (
             show(name, variant["after"].get(name)),
             variant["change"].get(name, {}).get("interval"),
         )
-        if not (bounds and name in _WITH_INTERVALS):
+        if not (bounds and name in headlines):
             return value
         return f"{value} ({show(name, bounds[0], '+')} to {show(name, bounds[1], '+')})"
 
-    base = next(iter(result["variants"].values()))["before"]
-    rows = [["base", "", *(show(name, base.get(name)) for name in _COLUMNS)]]
+    rows = [["base", "", *(show(name, first["before"].get(name)) for name in columns)]]
     for title, variant in result["variants"].items():
-        rows.append([title, str(len(variant["seeds"])), *(cell(variant, name) for name in _COLUMNS)])
-    return ["", "Seeds", *(METRICS[name].title for name in _COLUMNS)], rows
+        rows.append([title, str(len(variant["seeds"])), *(cell(variant, name) for name in columns)])
+    return ["", "Seeds", *(METRICS[name].title for name in columns)], rows
 
 
 def caption(result: dict[str, Any]) -> str:
-    return f"On {result['topics']} held-out topics. In brackets: the 95% interval of the change from the base model."
+    measured = f"On {result['topics']} held-out topics"
+    if made := result["made"]:
+        judge = f", judged by {annotator_name(made)}" if made["identities"].get("judged_by") else ""
+        measured = f"From {short_name(made['settings']['model'])}, on {result['topics']} {result['split']} topics{judge}"
+    return f"{measured}. In brackets: the 95% interval of the change from the base model."
 
 
 def as_markdown(result: dict[str, Any]) -> str:
     header, rows = table(result)
     shown = markdown.table(header, ([markdown.code(name), *cells] for name, *cells in rows))
-    return "\n\n".join([shown, caption(result), markdown.block("\n".join(result["findings"]))]) + "\n"
+    return "\n\n".join([shown, markdown.block("\n".join([caption(result), *result["findings"]]))]) + "\n"
 
 
 def plot(result: dict[str, Any]) -> str:
@@ -69,8 +77,11 @@ def plot(result: dict[str, Any]) -> str:
     from .charts import ACCENT, drawing, svg
 
     variants = result["variants"]
+    names = _headlines(next(iter(variants.values())))
     with drawing(9, 1 + 0.4 * len(variants)) as figure:
-        for axes, name in zip(figure.subplots(1, 2, sharey=True), _WITH_INTERVALS, strict=True):
+        for axes, name in zip(
+            figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names, strict=True
+        ):
             for place, variant in enumerate(variants.values()):
                 base = variant["before"][name]
                 axes.axvline(base, color="grey", linewidth=1)
@@ -83,9 +94,14 @@ def plot(result: dict[str, Any]) -> str:
         return svg(figure)
 
 
-def _seeds_apart(*variants: dict[str, Any]) -> bool:
+def _headlines(variant: dict[str, Any]) -> list[str]:
+    """The variants are compared by the first."""
+    return [name for name in HEADLINES if name in variant["change"]][:2]
+
+
+def _seeds_apart(metric: str, *variants: dict[str, Any]) -> bool:
     """The intervals are over topics alone, and one method's seeds can differ more than two methods do."""
-    lower, higher = sorted(sorted(seed["false_facts"] for seed in variant["seeds"]) for variant in variants)
+    lower, higher = sorted(sorted(seed[metric] for seed in variant["seeds"]) for variant in variants)
     return lower[-1] < higher[0]
 
 

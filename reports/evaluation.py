@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .intervals import interval, number, topic_weights
+from .intervals import LEAST_TOPICS, interval, number, ratios
+from .provenance import annotator_name, short_name
 
 # By topic: the sums that the metrics are ratios of.
 type Totals = Mapping[str, Mapping[str, float]]
@@ -22,90 +23,95 @@ METRICS = {
     "supported_share": Metric("Supported share", "supported", "facts"),
     "true_facts": Metric("True facts per answer", "true", "answers", "count"),
     "false_facts": Metric("False facts per answer", "hallucinated", "answers", "count"),
+    "facts": Metric("Facts per answer", "facts", "answers", "count"),
     "anah_score": Metric("ANAH score", "anah", "judged_answers"),
     "factscore": Metric("FActScore", "factscore", "attempts"),
-    "length": Metric("Tokens per answer", "tokens", "answers", "count"),
+    "length": Metric("Tokens per answer", "tokens", "sampled", "count"),
     "refusals": Metric("Refusals", "refusals", "answers"),
     "filler": Metric("Filler sentences", "no_fact", "statements"),
     "repetition": Metric("Repeated sentences", "repeated", "statements"),
-    "ended": Metric("Answers that end", "ended", "answers"),
+    "ended": Metric("Answers that end", "ended", "sampled"),
     "best_of_n": Metric("Best-of-N supported share", "best", "questions"),
     "perplexity": Metric("Perplexity", "surprise", "read", "exponent"),
     "marginal_tokens": Metric("Marginal tokens", "marginal", "ranked"),
     "shifted_tokens": Metric("Shifted tokens", "shifted", "ranked"),
+    "better_gained": Metric("Scored pairs whose better response gained", "gained", "scored_lists"),
+    "better_likelier": Metric(
+        "Scored pairs whose better response is the likelier", "likelier", "scored_lists"
+    ),
     "judge_win_rate": Metric("Win rate by the judge", "judge_wins", "judge_matches"),
     "reward_win_rate": Metric("Win rate by the reward model", "reward_wins", "reward_matches"),
     "accuracy": Metric("Correct short answers", "correct", "asked"),
     "false_premises_denied": Metric("False premises denied", "false_denied", "false_premises"),
     "sound_premises_denied": Metric("Sound premises denied", "sound_denied", "sound_premises"),
 }
-_HEADLINES = (
+HEADLINES = (
     "false_facts",
     "true_facts",
+    "better_gained",
     "judge_win_rate",
     "reward_win_rate",
     "accuracy",
     "false_premises_denied",
 )
-# With fewer, a bootstrap's intervals are far too narrow.
-_LEAST_TOPICS = 5
+_HARMFUL = {"refusals": 1, "filler": 1, "repetition": 1, "ended": -1, "sound_premises_denied": 1}
 _WORRYING_SHIFT = 0.1
+_SPLITS = {"test": "test topics", "validation": "validation topics", "both": "validation and test topics"}
 
 
 def compare(before: Totals, after: Totals) -> dict[str, Any]:
     topics = sorted(before.keys() & after.keys())
     result: dict[str, Any] = {"topics": len(topics), "before": {}, "after": {}, "change": {}}
     if not topics:
-        return result | {"findings": ["No topic with a reference was held out, so nothing was measured."]}
-    weights = np.vstack([np.ones(len(topics)), topic_weights(len(topics))])
+        return result | {
+            "findings": ["No held-out topic could be measured, so nothing shows that the model is better."]
+        }
     for name, metric in METRICS.items():
         if not any(metric.denominator in sums for sums in before.values()):
             continue
-        sides = []
-        for totals in (before, after):
-            parts = [
-                [totals[t].get(part, 0) for part in (metric.numerator, metric.denominator)] for t in topics
+        parts = np.array(
+            [
+                [[side[t].get(part, 0) for part in (metric.numerator, metric.denominator)] for t in topics]
+                for side in (before, after)
             ]
-            sums = weights @ np.array(parts)
-            ratio = sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
-            sides.append(np.exp(ratio) if metric.form == "exponent" else ratio)
-        change = sides[1] - sides[0]
-        result["before"][name], result["after"][name] = number(sides[0][0]), number(sides[1][0])
-        bounds = interval(change[1:]) if len(topics) >= _LEAST_TOPICS else None
-        result["change"][name] = {"value": number(change[0]), "interval": bounds}
+        )
+        # A topic that adds nothing to a metric must not count as evidence on it.
+        sides = [ratios(side) for side in parts[:, parts[:, :, 1].any(axis=0)]]
+        old, new = np.exp(sides) if metric.form == "exponent" else sides
+        result["before"][name], result["after"][name] = number(old[0]), number(new[0])
+        limits = (-1, 1) if metric.form == "share" else (-np.inf, np.inf)
+        result["change"][name] = {"value": number(new[0] - old[0]), "interval": interval(new - old, limits)}
     return result | {"findings": findings(result)}
 
 
 def findings(result: dict[str, Any]) -> list[str]:
+    """A change that is within noise gets no cause and no warning."""
+
     def change(name: str) -> float:
         return result["change"].get(name, {}).get("value") or 0.0
 
+    def clear(name: str) -> float:
+        return change(name) if change(name) and is_clear(result["change"][name]) else 0.0
+
     def moved(name: str) -> str:
         before, after = (show(name, result[side][name]) for side in ("before", "after"))
-        return f"from {before} to {after}"
+        return f"{'rose' if change(name) > 0 else 'fell'} from {before} to {after}"
 
     found = []
-    for name in (name for name in _HEADLINES if name in result["change"]):
-        direction = "rose" if change(name) > 0 else "fell"
-        certainty = "" if is_clear(result["change"][name]) else ", which is within noise"
-        title = METRICS[name].title
-        found.append(
-            f"{title} {direction} {moved(name)}{certainty}." if change(name) else f"{title} did not change."
-        )
-    if result["topics"] < _LEAST_TOPICS:
+    for name in (name for name in HEADLINES if name in result["change"]):
+        title, certainty = METRICS[name].title, "" if clear(name) else ", which is within noise"
+        found.append(f"{title} {moved(name)}{certainty}." if change(name) else f"{title} did not change.")
+    if result["topics"] < LEAST_TOPICS:
         found.append(f"With {result['topics']} topics no change can be told from noise. Hold out more.")
-    fewer_true = change("true_facts") < -_WORRYING_SHIFT * (result["before"].get("true_facts") or 0)
-    if change("false_facts") < 0 and (fewer_true or change("supported_share") <= 0):
-        found.append("The fall in false facts came from saying less, not only from being right more often.")
-    for name, harmful in (
-        ("refusals", 1),
-        ("filler", 1),
-        ("repetition", 1),
-        ("ended", -1),
-        ("sound_premises_denied", 1),
+    if (
+        clear("false_facts") < 0
+        and clear("facts") < 0
+        and (clear("true_facts") < 0 or change("supported_share") <= 0)
     ):
-        if change(name) * harmful > _WORRYING_SHIFT:
-            found.append(f"Warning: {METRICS[name].title.lower()} went {moved(name)}.")
+        found.append("The fall in false facts came from saying less, not only from being right more often.")
+    for name, harmful in _HARMFUL.items():
+        if clear(name) * harmful > _WORRYING_SHIFT:
+            found.append(f"Warning: {METRICS[name].title.lower()} {moved(name)}.")
     return found
 
 
@@ -117,11 +123,25 @@ def is_clear(change: dict[str, Any]) -> bool:
 
 def sections(result: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The parts of evaluation.json, by title."""
-    judged = ", by an annotator that training did not use" if result["second_annotator"] else ""
-    return {f"Before and after, on {result['topics']} held-out topics{judged}": result} | {
+    splits = {result["split"]: result}
+    if result["split"] == "test" and result["splits"]["validation"]["topics"]:
+        splits["validation"] = result["splits"]["validation"]
+    return {
+        f"Before and after, on {part['topics']} {_SPLITS[name]}": part for name, part in splits.items()
+    } | {
         f"Out of domain: {name.replace('_', ' ')} ({part['topics']})": part
         for name, part in result["out_of_domain"].items()
     }
+
+
+def preamble(result: dict[str, Any]) -> list[str]:
+    """Which two models were measured, by what, and what was left out."""
+    after = f"this run's model {result['model']}" if result["trained_here"] else short_name(result["model"])
+    lines = [f"Before is {short_name(result['base'])}, and after is {after}."]
+    if result["made"] and result["made"]["identities"].get("judged_by"):
+        second = ", an annotator that training did not use" if result["second_annotator"] else ""
+        lines.append(f"Judged by {annotator_name(result['made'])}{second}.")
+    return lines + result["notes"]
 
 
 HEADER = ("", "Before", "After", "Change", "95% interval")

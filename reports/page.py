@@ -13,12 +13,14 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
 from ..schemas.config import Config
+from ..schemas.settings import values_of
 from ..schemas.tables import Row
 from ..store.files import atomic, read_json
 from ..store.queries import Tables
 from ..store.run import Run
 from . import charts, comparison, evaluation
 from .marks import MARKS
+from .provenance import data_facts, model_facts, public_settings
 
 # The page unpacks a block only when it shows or searches it, so its first view does not wait for the rest.
 _PAIRS_IN_A_BLOCK = 500
@@ -36,7 +38,7 @@ _CURVES = {
 }
 
 
-def write_page(run: Run, config: Config, path: Path) -> None:
+def write_page(run: Run, path: Path) -> None:
     tables = Tables(run)
     evaluated, compared = (_read(run.path / name) for name in ("evaluation.json", "comparison.json"))
     has_pairs = "pairs" in tables.names
@@ -47,8 +49,18 @@ def write_page(run: Run, config: Config, path: Path) -> None:
     )
     values = {
         "name": run.path.name,
-        "model": Path(config.model).name if Path(config.model).is_absolute() else config.model,
-        "config": config,
+        "facts": data_facts(run) | model_facts(run),
+        "settings": _changed_settings(run),
+        # Unlike a table, these stay when the rows that they came from are replaced.
+        "outdated": {
+            name: made and not run.holds(made["inputs"])
+            for name, made in (
+                ("training", run.made("train")),
+                ("evaluation", evaluated and evaluated["made"]),
+                ("comparison", compared and compared["made"]),
+            )
+        },
+        "preamble": evaluation.preamble(evaluated) if evaluated else [],
         "marks": MARKS,
         "funnel": [
             (t, run.count(t), run.drop_reasons(stage)) for t, stage in _FUNNEL.items() if t in tables.names
@@ -73,6 +85,22 @@ def write_page(run: Run, config: Config, path: Path) -> None:
 
 def _read(path: Path) -> Any:
     return read_json(path) if path.exists() else None
+
+
+def _changed_settings(run: Run) -> dict[str, str]:
+    """For each stage, those that it used and that are not defaults."""
+    defaults, found = values_of(Config(), *Config.model_fields), {}
+    for name in run.record()["stages"]:
+        if (entry := run.made(name)) and name != "report":
+            changed = [
+                f"{k}={json.dumps(v, ensure_ascii=False)}"
+                for k, v in public_settings([entry]).items()
+                if v != defaults.get(k)
+            ]
+            found[name] = (
+                "not recorded" if entry["settings"] is None else ", ".join(changed) or "the defaults"
+            )
+    return found
 
 
 def _data_charts(tables: Tables) -> Iterator[tuple[str, str, str]]:
@@ -149,7 +177,4 @@ def _pairs_with_evidence(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]
         verdicts: dict[str, list[Row]] = {}
         for row in annotations if pairs else []:
             verdicts.setdefault(row["response_id"], []).append(row)
-        yield from ((pair, verdicts) for pair in pairs if pair["kind"] != "atomic")
-    # Atomic pairs follow all the others in their table, so they are out of the questions' order.
-    if run.file("atomic").exists():
-        yield from ((pair, {}) for pair in run.rows("pairs") if pair["kind"] == "atomic")
+        yield from ((pair, verdicts) for pair in pairs)

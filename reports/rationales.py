@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..schemas.tables import Row
-from .intervals import interval, topic_weights
+from .intervals import interval, ratios
 
 HEADER = ("", "Value", "95% interval", "Rows")
 _TITLES = {"accuracy": "Accuracy", "changed": "Answers changed by a word", "faithfulness": "Faithfulness"}
@@ -27,16 +27,20 @@ def summarise(rows: Iterable[Row]) -> dict[str, Any]:
     for name in _TITLES:
         counts = np.array([[own[name, True], own[name, True] + own[name, False]] for own in sums.values()])
         if counts[:, 1].sum():
-            resampled = topic_weights(len(sums)) @ counts
-            shares = resampled[:, 0] / np.where(resampled[:, 1], resampled[:, 1], np.nan)
+            shares = ratios(counts[counts[:, 1] > 0])
             hits, total = counts.sum(axis=0).tolist()
-            result[name] = {"value": hits / total, "interval": interval(shares), "rows": total}
+            result[name] = {"value": hits / total, "interval": interval(shares, (0, 1)), "rows": total}
     return result
 
 
 def table_rows(result: dict[str, Any]) -> list[list[str]]:
     return [
-        [title, f"{own['value']:.1%}", "{:.1%} to {:.1%}".format(*own["interval"]), str(own["rows"])]
+        [
+            title,
+            f"{own['value']:.1%}",
+            "{:.1%} to {:.1%}".format(*own["interval"]) if own["interval"] else "–",
+            str(own["rows"]),
+        ]
         for name, title in _TITLES.items()
         if (own := result.get(name))
     ]

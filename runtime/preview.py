@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from ..schemas.config import Config
 from ..store.run import Run
-from ..tasks.train.fitting import folder_for
-from .execute import is_current
+from ..tasks.base import Job
+from ..tasks.train.fitting import as_trained, folder_for
+from .chain import Chain
+from .checks import check
 from .graph import SHARDED, Stage, upstream
-from .prepare import check, located, remember
-from .status import digests
+from .status import is_current, would_make
 
 _UNITS = {"sample": "responses", "annotate": "sentences"}
 
@@ -22,22 +23,20 @@ class Forecast(NamedTuple):
     seconds: float | None
 
 
-def preview(source: str, run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forecast]:
-    check(source, config, stages)
-    record: Any = run.record() if run.exists() else {"stages": {}, "input": None}
-    same_input = record["input"] == located(source)
+def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forecast]:
+    check(str(run.source), config, stages)
+    record: Any = run.record() if run.exists() else {"stages": {}}
     unchanged: set[Stage] = set()
     known: set[Stage] = set()  # Those whose tables the scratch run holds.
     new_responses = 0
     with TemporaryDirectory() as folder:
-        scratch = Run(Path(folder), run.path)
+        scratch = Run(Path(folder), run.path, run.source)
         scratch.create()
-        remember(scratch, config, source)
         for stage in stages:
             name, entry = stage.name, record["stages"].get(stage.name, {})
             earlier = [other for other in upstream(stage, config) if other in stages]
             ready = known.issuperset(earlier)
-            if same_input and unchanged.issuperset(earlier) and is_current(stage, run, config):
+            if run.exists() and unchanged.issuperset(earlier) and is_current(stage, run, config):
                 unchanged.add(stage)
                 known.add(stage)
                 for table in stage.writes:
@@ -58,16 +57,18 @@ def preview(source: str, run: Run, config: Config, stages: Sequence[Stage]) -> I
             elif name == "train" and ready and config.train.rounds == 1:
                 missing = (
                     0
-                    if (folder_for(scratch, config) / "model").exists()
+                    if (folder_for(scratch, as_trained(scratch, config)) / "model").exists()
                     else scratch.count(config.train.table)
                 )
                 work = f"to train on {missing} {config.train.table}" if missing else "trained before, reused"
             elif name == "train":
                 work = f"to train, if the {config.train.table} change" if entry else "to train"
             if ready and not missing and _needs_no_model(name, config):
-                outcome = getattr(stage.task, name)(scratch, config)
+                outcome = getattr(stage.task, name)(
+                    scratch, config, Job(would_make(stage, scratch, config), Chain().nest)
+                )
                 known.add(stage)
-                if entry.get("outputs") == digests(scratch, stage.writes) == digests(run, stage.writes):
+                if entry.get("outputs") == scratch.digests(stage.writes) == run.digests(stage.writes):
                     unchanged.add(stage)
                 work = work if name in SHARDED else outcome.summary
             yield Forecast(name, work, _seconds(entry, missing))

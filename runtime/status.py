@@ -1,4 +1,4 @@
-"""Where each stage of a run stands, from its record and files alone: quick, and safe while a run is going."""
+"""Whether each stage of a run is current. One digest decides: of its settings, its inputs and its identities."""
 
 import socket
 from contextlib import suppress
@@ -10,71 +10,69 @@ import psutil
 from ..schemas.config import Config
 from ..store import models
 from ..store.keys import file_digest, key
-from ..store.run import Run
-from .graph import STAGES, Stage, upstream
-
-_MODEL = ("model", "revision", "template_arguments", "seed")
-# The parts of the config that bear on a stage, besides its own section.
-_ALSO = {"sample": _MODEL, "probe": _MODEL, "pair": ("probe",), "rank": ("probe", "seed"), "train": _MODEL}
+from ..store.run import Entry, Run, Selection
+from .graph import STAGES, Stage, steps, upstream
 
 
-def config_digest(stage: Stage, run: Run, config: Config) -> str:
-    """Coarser than a stage's fingerprint, which may have to ask a hub or a server."""
-    source = Path(run.record()["input"] or "") if stage.name == "ingest" else None
-    content = file_digest(source) if source and source.is_file() else None
-    return key(config.model_dump(include={stage.name, *_ALSO.get(stage.name, ())}), content)
+def made_from(settings: dict[str, Any] | None, inputs: dict[str, Any], identities: dict[str, Any]) -> Entry:
+    made = {"settings": settings, "inputs": inputs, "identities": identities}
+    return made | {"digest": key(made)}
 
 
-def digests(run: Run, tables: tuple[str, ...]) -> dict[str, str | None]:
-    return {table: run.digest(table) for table in tables}
+def would_make(stage: Stage, run: Run, config: Config, identities: dict[str, Any] | None = None) -> Entry:
+    """What the stage would record if it ran now. Unless the identities are given, a hub or a server may be asked."""
+    settings, inputs = stage.settings(config), run.digests(stage.inputs(config))
+    if stage.name == "ingest" and isinstance(source := run.source, Selection):
+        settings = source.run.made("ingest").get("settings")
+    elif stage.name == "ingest":
+        inputs["file"] = _digest(Path(str(run.source)))
+    if stage.shows_all:
+        entries = [run.made(other.name) for other in upstream(stage, config)]
+        files = [_digest(run.path / name) for name in ("evaluation.json", "comparison.json")]
+        inputs["results"] = key([(entry.get("digest"), entry.get("outputs")) for entry in entries], files)
+    if identities is not None:
+        return made_from(settings, inputs, identities)
+    return made_from(settings, inputs, {"version": stage.task.VERSION} | stage.task.identities(run, config))
 
 
 def has_output(stage: Stage, run: Run) -> bool:
     """Whether the stage's files are there as it wrote them."""
-    entry = run.record()["stages"].get(stage.name)
-    if entry is None or entry["outputs"] != digests(run, stage.writes):
-        return False
-    if stage.name == "train" and models.current(run) is None:
+    if not run.made(stage.name) or stage.name == "train" and models.current(run) is None:
         return False
     return stage.file is None or (run.path / stage.file).exists()
 
 
-def covers_its_inputs(stage: Stage, run: Run, config: Config) -> bool:
-    """Whether the stage's output is whole, and was made from its input tables as they are now."""
-    entry = run.record()["stages"].get(stage.name)
-    return (
-        has_output(stage, run)
-        and not entry["retry"]
-        and entry["inputs"] == digests(run, stage.inputs(config))
-    )
+def is_current(stage: Stage, run: Run, config: Config, made: Entry | None = None) -> bool:
+    entry = run.made(stage.name)
+    if not has_output(stage, run) or entry["retry"]:
+        return False
+    if made is None and any(run.digest(table) is None for table in stage.inputs(config)):
+        return False
+    return entry["digest"] == (made or would_make(stage, run, config))["digest"]
 
 
 def statuses(run: Run, config: Config) -> dict[str, dict[str, Any]]:
-    """Each stage's state (done, stale, missing or running), with the figures of its last run."""
+    """Each stage's state (done, stale, missing or running), with the figures of its last run.
+
+    The identities are taken as recorded, so this is quick, and safe while a run is going.
+    """
     record, found = run.record(), {}
-    for name, stage in STAGES.items():
-        entry = record["stages"].get(name)
-        if entry is None:
-            state = "missing"
-        else:
-            earlier = [found[other.name] for other in upstream(stage, config)]
-            fresh = (
-                covers_its_inputs(stage, run, config)
-                and entry["config"] == config_digest(stage, run, config)
-                and all(other["state"] in ("done", "missing") for other in earlier)
-                and not (
-                    stage.shows_all
-                    and any((other["finished"] or "") > entry["finished"] for other in earlier)
-                )
-            )
-            state = "done" if fresh else "stale"
-        entry = entry or {}
-        found[name] = {
-            "state": "running" if _running(record) == name else state,
+    for stage, own in steps(STAGES.values(), config, record.get("policy")):
+        entry = record["stages"].get(stage.name, {})
+        made = would_make(stage, run, own, entry.get("identities", {}))
+        earlier = [found[other.name]["state"] for other in upstream(stage, own)]
+        fresh = is_current(stage, run, own, made) and {"done", "missing"}.issuperset(earlier)
+        state = "missing" if not entry else "done" if fresh else "stale"
+        used = entry.get("settings") or {}
+        found[stage.name] = {
+            "state": "running" if _running(record) == stage.name else state,
             "rows": run.count(stage.writes[0]) if stage.writes and has_output(stage, run) else None,
             "dropped": entry.get("dropped", {}),
             "tokens": entry.get("counts", {}).get("tokens"),
-            **{field: entry.get(field) for field in ("seconds", "finished", "summary")},
+            **{field: entry.get(field) for field in ("seconds", "finished", "summary", "settings", "inputs")},
+            "changed": [
+                name for name, value in used.items() if (made["settings"] or {}).get(name, value) != value
+            ],
         }
     return found
 
@@ -93,3 +91,7 @@ def _running(record: dict[str, Any]) -> str | None:
         if mark and abs(psutil.Process(mark["pid"]).create_time() - mark["started"]) < 2:
             return mark["stage"]
     return None
+
+
+def _digest(path: Path) -> str | None:
+    return file_digest(path) if path.is_file() else None

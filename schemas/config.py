@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from .secrets import Arguments
 from .sections import Engine, Judge, Model, NameOrPath, Search, Section
 from .training import WEIGHTED_BY_PREFERENCE, Train
 
@@ -42,8 +43,6 @@ class Ingest(Section):
     """Which topics come first under the budget: those near the targets, or far from them."""
     targets: tuple[str, ...] = ()
     """The topics to be near or far from. Unset: the `validation` topics."""
-    embedder: NameOrPath | None = None
-    """A sentence-transformers model that measures the distance. Unset: the policy's last hidden layer."""
     hub_config: str | None = None
     """The configuration of a hub dataset."""
     hub_split: str = "train"
@@ -60,12 +59,8 @@ class Sample(Engine):
     top_p: float = Field(default=1.0, gt=0, le=1)
     """Sample from the likeliest tokens that hold this much probability."""
     system: str | None = None
-    """A system prompt, for sampling and training alike."""
+    """A system prompt. `ingest` puts it in each question's prompt."""
     search: Search = Search()
-
-    def drawing(self) -> dict[str, Any]:
-        """The settings that say which answers are drawn, on whatever engine."""
-        return self.model_dump(include={"n", "max_tokens", "temperature", "top_p", "system"})
 
 
 class Split(Section):
@@ -88,19 +83,15 @@ class Annotate(Section):
     """The languages that the models can judge, such as `["en", "de"]`. Unset: English; `anah`: and Chinese."""
     checker: NameOrPath = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
     """The NLI or MiniCheck model of `grounded`."""
-    embedder: NameOrPath = "sentence-transformers/all-MiniLM-L6-v2"
-    """The sentence-transformers model with which `grounded` ranks evidence."""
     prompts: NameOrPath | None = None
     """A TOML file whose entries replace our prompts."""
     votes: int = Field(default=1, ge=1)
     """For `anah`: conversations for each sentence. With several they are sampled, and the majority wins."""
     reference_tokens: int | None = Field(default=None, ge=32)
     """A longer reference is narrowed by retrieval. Unset: what fits the language model's context."""
-    claims: Literal["auto", "splitter", "llm"] = "auto"
-    """What makes the claims of `atomic`. `auto` is `llm` if `annotate.llm.model` is set."""
     verifier: str = "grounded"
-    """The annotator that checks those claims."""
-    options: dict[str, Any] = {}
+    """The annotator that checks the claims of `atomic`."""
+    options: Arguments = {}
     """Settings for your own annotator."""
     llm: Judge = Judge()
 
@@ -138,8 +129,6 @@ class Probe(Section):
     """Atomic pairs to mix in for each response pair or list. Above 0, `run` includes the probe stage."""
     n: int = Field(default=6, ge=2)
     """Short answers sampled for each fact."""
-    facts: int = Field(default=4, ge=1)
-    """The most facts probed for each question."""
     llm: Judge = Judge()
 
 
@@ -152,8 +141,6 @@ class Pair(Section):
     """The source of `preference`."""
     temperature: float | None = Field(default=None, gt=0)
     """Bradley–Terry's T. Unset: 0.2 for factuality scores, 1 for other scores."""
-    label_noise: float = Field(default=0, ge=0, lt=0.5)
-    """For `votes`: the chance that a vote is flipped."""
     judge: Judge = Judge()
 
 
@@ -164,15 +151,13 @@ class Rank(Section):
 
 class Evaluate(Section):
     model: NameOrPath | None = None
-    """The model to compare with the base model. Unset: the one that this run trained."""
+    """The model to compare with the base model. Unset: the one that this run trained. Never remembered."""
     n: int | None = Field(default=None, ge=1)
     """Answers for each held-out question. Unset: `sample.n`."""
     split: Literal["both", "validation", "test"] = "both"
-    """The held-out topics to measure on. Use `validation` while you choose settings."""
-    perplexity_model: NameOrPath | None = None
-    """The fixed model under which perplexity is measured. Unset: the base model."""
+    """The held-out topics to measure on; `both` reports each apart. Use `validation` while you choose settings."""
     reward_model: NameOrPath | None = None
-    """Measure a win rate by this reward model. Setting `evaluate.judge.model` measures one by a judge."""
+    """Measure a win rate by this reward model. Unset: `score.reward_model`."""
     open_questions: NameOrPath | None = None
     """A second file of questions with references, from another domain."""
     short_answers: NameOrPath | None = None
@@ -208,8 +193,6 @@ class Explain(Section):
     """Put the classifier's label in the prompt, as a baseline."""
     insertions: int = Field(default=0, ge=0)
     """For the faithfulness test: copies of each input, each with one word inserted."""
-    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
-    """As `sample.dtype`."""
     search: Search = Search()
 
     @model_validator(mode="after")
@@ -283,6 +266,22 @@ class Config(Model):
 
     def changed(self, section: str, **values: Any) -> Config:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    def with_model(self, model: str | None) -> Config:
+        return self.model_copy(update={"model": model, "revision": None}) if model else self
+
+    def measuring(self) -> Config:
+        """As an evaluation uses it: with the second annotator in the first one's place, and its own `n`."""
+        own = self.evaluate
+        annotate = own.annotate if own.annotate.model_fields_set else self.annotate
+        config = self.changed("evaluate", reward_model=own.reward_model or self.score.reward_model)
+        config = config.changed("sample", n=own.n or self.sample.n).on_own_weights()
+        return config.model_copy(update={"annotate": annotate, "score": Score()})
+
+    def on_own_weights(self) -> Config:
+        """No server has a trained model, and a search would be measured in the model's place."""
+        engine = "auto" if self.sample.engine == "openai" else self.sample.engine
+        return self.changed("sample", engine=engine, base_url=None, served_model=None, search=Search())
 
     def judging(self, judge: Judge) -> Model:
         """The model that a judge's settings name, or else the one being trained."""

@@ -8,10 +8,20 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from .tables import Message
+
 MAX_REFERENCE = 5_000_000
 MAX_RESPONSE = 200_000
 MAX_QUESTION = 200_000
 MAX_RESPONSES = 1_000
+
+
+def prompt_for(question: str, system: str | None) -> list[Message]:
+    """For what reads a user's file. Later stages read `questions.prompt`."""
+    return [
+        *([{"role": "system", "content": system}] if system else []),
+        {"role": "user", "content": question},
+    ]
 
 
 def _as_text(value: Any) -> Any:

@@ -1,10 +1,12 @@
 """What the config's sections are built from: a model, and where it runs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from .secrets import Arguments
 
 
 def _absolute_if_local(name: str) -> str:
@@ -14,6 +16,9 @@ def _absolute_if_local(name: str) -> str:
 
 
 NameOrPath = Annotated[str, AfterValidator(_absolute_if_local)]
+
+# Marks a setting that says where or how fast work is done. It is no part of what made a result.
+RESOURCE = "resource"
 
 
 class Section(BaseModel):
@@ -35,7 +40,7 @@ class Model(Section):
     """Hub revision. For a served model, any text: change it when the weights behind the name change."""
     trust_remote_code: bool = False
     """Allow Python code that comes with the model to run."""
-    template_arguments: dict[str, Any] = {}
+    template_arguments: Arguments = {}
     """Passed to the chat template, such as `enable_thinking = false`."""
 
 
@@ -44,9 +49,9 @@ class Engine(Section):
 
     engine: Literal["auto", "vllm", "openai", "transformers"] = "auto"
     """`auto` is `openai` if `base_url` is set, else `vllm` where it is installed, else `transformers`."""
-    vllm: dict[str, Any] = {}
+    vllm: Arguments = {}
     """Arguments of `vllm.LLM`, such as `tensor_parallel_size`."""
-    batch_size: int = Field(default=128, ge=1)
+    batch_size: Annotated[int, RESOURCE] = Field(default=128, ge=1)
     """Sequences at a time on transformers."""
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU, where batching then changes no text."""
@@ -54,13 +59,13 @@ class Engine(Section):
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     served_model: str | None = None
     """The model's name on that server, if it differs from `model`."""
-    api_key_env: str = Field(default="OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: Annotated[str, RESOURCE] = Field(default="OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The environment variable that holds the server's key."""
-    concurrency: int = Field(default=32, ge=1)
+    concurrency: Annotated[int, RESOURCE] = Field(default=32, ge=1)
     """Requests in flight at a time."""
-    timeout: float = Field(default=300, gt=0)
+    timeout: Annotated[float, RESOURCE] = Field(default=300, gt=0)
     """Seconds to wait for each answer."""
-    retries: int = Field(default=4, ge=0)
+    retries: Annotated[int, RESOURCE] = Field(default=4, ge=0)
     """Further tries after a timeout, a 429 or a 5xx answer."""
 
     @model_validator(mode="after")
@@ -70,10 +75,10 @@ class Engine(Section):
         url = urlsplit(self.base_url or "")
         if self.base_url and (url.scheme not in ("http", "https") or not url.netloc):
             raise ValueError("base_url must look like http://localhost:8000/v1")
-        if "@" in url.netloc or url.query or "hf_token" in self.vllm:
+        if "@" in url.netloc or url.query:
             raise ValueError(
                 "the config is saved with the run, so it cannot hold credentials: put a server's key in "
-                "the variable that api_key_env names, and a hub token in HF_TOKEN"
+                "the variable that api_key_env names"
             )
         if taken := {"model", "revision", "trust_remote_code"} & set(self.vllm):
             raise ValueError(f"set {min(taken)} beside the model's name, not among vLLM's arguments")
@@ -89,7 +94,7 @@ class Judge(Engine):
     """As `revision`, for this model."""
     trust_remote_code: bool = False
     """As `trust_remote_code`, for this model."""
-    template_arguments: dict[str, Any] = {}
+    template_arguments: Arguments = {}
     """As `template_arguments`, for this model."""
 
 

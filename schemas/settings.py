@@ -4,6 +4,8 @@ import difflib
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from pydantic.fields import FieldInfo
 
 from .config import Config
 from .errors import InputError
+from .secrets import is_secret
+from .sections import RESOURCE
 
 
 def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -20,6 +24,30 @@ def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[
             yield from known_keys(type(field.default), f"{prefix}{name}.")
         else:
             yield prefix + name, field
+
+
+def values_of(config: Config, *parts: str) -> dict[str, Any]:
+    """By dotted key, the settings of these sections or keys that can change a result."""
+    dumped, inside = config.model_dump(mode="json"), tuple(f"{part}." for part in parts)
+    return {
+        key: reduce(getitem, key.split("."), dumped)
+        for key in _determining_keys()
+        if key in parts or key.startswith(inside)
+    }
+
+
+def as_sections(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys in the form of a config file."""
+    sections: dict[str, Any] = {}
+    for key, value in values.items():
+        *path, name = key.split(".")
+        reduce(lambda section, part: section.setdefault(part, {}), path, sections)[name] = value
+    return sections
+
+
+@cache
+def _determining_keys() -> list[str]:
+    return [key for key, field in known_keys() if RESOURCE not in field.metadata]
 
 
 def load_config(
@@ -73,7 +101,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return _unknown(f"{key}.{next(iter(value))}" if isinstance(value, dict) and value else key)
     message = problem["msg"].removeprefix("Value error, ")
     # A whole section, or what should have been a variable's name, may hold a key: do not print it.
-    shown = "" if isinstance(value, dict) or key.endswith("api_key_env") else f" (got {value!r})"
+    hidden = isinstance(value, dict) or key.endswith("api_key_env") or is_secret("", value)
+    shown = "" if hidden else f" (got {value!r})"
     return f"{key or 'config'}: {message}{shown}."
 
 

@@ -20,7 +20,9 @@ def _schema(**columns: pa.DataType) -> pa.Schema:
 
 
 TABLES: dict[str, pa.Schema] = {
-    "questions": _schema(question_id=_TEXT, topic=_TEXT, question=_TEXT, split=_TEXT, document_id=_TEXT),
+    "questions": _schema(
+        question_id=_TEXT, topic=_TEXT, question=_TEXT, split=_TEXT, document_id=_TEXT, prompt=_MESSAGES
+    ),
     "documents": _schema(document_id=_TEXT, text=_TEXT),
     "provided": _schema(question_id=_TEXT, text=_TEXT, score=_FLOAT, votes=pa.list_(_FLOAT)),
     "responses": _schema(

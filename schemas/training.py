@@ -1,10 +1,10 @@
 """The settings of training."""
 
-from typing import Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from .sections import Section
+from .sections import RESOURCE, Section
 
 PAIRWISE = (
     "dpo", "cdpo", "gdpo", "ipo", "cipo", "gipo", "ropo", "gropo", "simpo", "gsimpo", "hinge", "dpop", "kto",
@@ -45,46 +45,41 @@ class Train(Section):
     """Unset: `seed`. Set it to train again on the same samples."""
     batch_size: int = Field(default=4, ge=1)
     """Prompts, each with all its responses, in one optimiser step over all processes."""
-    batch_tokens: int | None = Field(default=None, ge=1)
+    batch_tokens: Annotated[int | None, RESOURCE] = Field(default=None, ge=1)
     """Tokens in one forward pass; a step accumulates as many as it needs. Unset: 4096, or 512 on a CPU."""
     max_length: int = Field(default=4096, ge=2)
     """A response that passes this many tokens with its prompt is dropped, never cut."""
-    max_grad_norm: float = Field(default=1.0, gt=0)
-    """Gradients are clipped to this norm."""
     lora: bool | None = None
     """Train an adapter and merge it. Unset: for models over 2B parameters."""
     lora_rank: int = Field(default=16, ge=1)
     """The adapter's rank."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """`auto` is bf16 on a GPU that has it. Trained weights are held in float32 either way."""
-    gradient_checkpointing: bool | None = None
+    gradient_checkpointing: Annotated[bool | None, RESOURCE] = None
     """Recompute activations to save memory. Unset: for models over 2B parameters."""
-    processes: int | None = Field(default=None, ge=1)
+    processes: Annotated[int | None, RESOURCE] = Field(default=None, ge=1)
     """Unset: one for each GPU, up to `batch_size`."""
-    fsdp: bool | None = None
+    fsdp: Annotated[bool | None, RESOURCE] = None
     """Shard the model over the processes. Unset: in full fine-tuning of a model over 2B parameters."""
-    checkpoint_minutes: float = Field(default=10, ge=0)
+    checkpoint_minutes: Annotated[float, RESOURCE] = Field(default=10, ge=0)
     """Time between the checkpoints from which a stopped training resumes."""
-    trackers: list[str] = []
+    trackers: Annotated[list[str], RESOURCE] = []
     """accelerate's trackers to log to, such as `["tensorboard"]`."""
-    policy_warmup: float = Field(default=0.3, gt=0, lt=1)
-    """With the `policy` soft label: the share of the steps that first use Bradley–Terry labels."""
     simpo_margin: float = Field(default=0.5, ge=0)
     """SimPO's γ."""
-    ropo_alpha: float = Field(default=2.0, ge=0)
-    """ROPO's α."""
-    ropo_gamma: float = Field(default=0.1, ge=0)
-    """ROPO's γ."""
-    dpop_lambda: float = Field(default=50.0, ge=0)
-    """DPOP's λ."""
-    sort_temperature: float = Field(default=1.0, gt=0)
-    """NeuralSort's τ, in OPO and PiRank."""
-    approx_ndcg_alpha: float = Field(default=25.0, gt=0)
-    """ApproxNDCG's α."""
     gain: Literal["exponential", "linear"] = "exponential"
     """NDCG's gain: 2^ψ − 1, or ψ."""
     discount: Literal["log", "inverse", "sqrt"] = "log"
     """NDCG's discount at rank i: 1/log2(1 + i), 1/i or 1/√i."""
+
+    # Constants, at their papers' values. Like the settings, they are part of what identifies a model.
+    max_grad_norm: ClassVar[float] = 1.0
+    policy_warmup: ClassVar[float] = 0.3
+    ropo_alpha: ClassVar[float] = 2.0
+    ropo_gamma: ClassVar[float] = 0.1
+    dpop_lambda: ClassVar[float] = 50.0
+    sort_temperature: ClassVar[float] = 1.0
+    approx_ndcg_alpha: ClassVar[float] = 25.0
 
     @field_validator("objective")
     @classmethod

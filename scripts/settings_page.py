@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from factloom.reports.markdown import table
-from factloom.schemas.config import Config
+from factloom.schemas.config import Columns, Config
 from factloom.schemas.sections import Engine, Judge, Search
 
 _INTRODUCTION = """\
@@ -15,7 +15,9 @@ _INTRODUCTION = """\
 
 A config is one TOML file with a section for each stage, given with `--config`. `--set KEY=VALUE` takes the same
 keys, and `--set KEY=` restores a default. A run folder remembers its config: `--config` replaces what it
-remembers, and `--set` goes on top. An unknown key is an error that names the nearest known one.
+remembers, and `--set` goes on top. A command that fails or is stopped leaves the remembered config as it was,
+unless it started the folder. An unknown key is an error that names the nearest known one. A value that looks like a
+credential is refused.
 
 ```toml
 model = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -28,9 +30,14 @@ vllm = { gpu_memory_utilization = 0.8 }
 objective = "gdpo"
 mask = true
 ```"""
+_JUDGES = """\
+## Judges
+
+`annotate.llm`, `probe.llm`, `pair.judge` and `evaluate.judge` each name a language model. They take the keys under
+[Model](#model) and under Engine, as in `annotate.llm.model` and `annotate.llm.base_url`. `annotate.llm` and
+`pair.judge` default to the model being trained; the other two are used only if their `model` is set."""
 _SHARED = {
     Engine: "Engine: under `sample`, and under every judge",
-    Judge: "Judge: under `annotate.llm`, `probe.llm`, `pair.judge` and `evaluate.judge`",
     Search: "Search: under `sample.search` and `explain.search`",
 }
 
@@ -54,7 +61,10 @@ def rows(section: type[BaseModel], prefix: str) -> Iterator[list[str]]:
                 "",
                 "A second annotator, with the settings of `annotate`. Unset: the same.",
             ]
-        elif prefix and kind not in _SHARED:
+        elif kind is Columns:
+            names = ", ".join(f"`{column}`" for column in Columns.model_fields)
+            yield [f"`{prefix}{name}.*`", "", f"The input's own name for each of {names}."]
+        elif prefix and kind not in (Judge, *_SHARED):
             yield from rows(kind, f"{prefix}{name}.")
 
 
@@ -66,7 +76,7 @@ def page() -> str:
     parts = [_INTRODUCTION]
     for title, section, prefix in [*sections, *((title, kind, "") for kind, title in _SHARED.items())]:
         parts += [f"## {title}", table(["Key", "Default", "Meaning"], rows(section, prefix))]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, _JUDGES])
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from .files import atomic
 
 _SCHEMA = pa.schema({"key": pa.string(), "value": pa.large_string()})
+_PARTS = f"[0-9]*-{'[0-9a-f]' * 8}.parquet"
 # The most work that a killed run loses.
 _PART_SECONDS, _PART_ROWS = 10, 5000
 
@@ -34,7 +35,7 @@ class Cache:
 
     def refresh(self) -> None:
         """Take in the parts that have appeared since the last look."""
-        for part in sorted(set(self._folder.glob("*.parquet")) - self._read):
+        for part in sorted(set(self._folder.glob(_PARTS)) - self._read):
             self._read.add(part)
             try:
                 with pq.ParquetFile(part, page_checksum_verification=True) as file:

@@ -15,14 +15,19 @@ import pyarrow.parquet as pq
 from ..schemas.tables import Row
 
 ROW_GROUP = 4096
+DRAFTS = f".{'[0-9a-f]' * 32}.draft"
+
+
+def draft_for(path: Path) -> Path:
+    # The leading dot hides it from pyarrow and `datasets`, the ending from *.parquet.
+    return path.with_name(f".{uuid4().hex}.draft")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The leading dot hides it from pyarrow and `datasets`, the ending from *.parquet.
-    draft = path.with_name(f".{uuid4().hex}.draft")
+    draft = draft_for(path)
     try:
         yield draft
         with draft.open("rb+") as file:

@@ -2,20 +2,24 @@
 
 import sys
 from collections.abc import Callable
+from threading import RLock
 from typing import Any
 
 from tqdm import tqdm
 
-# Told of each bar as it moves. Prefect's progress artifacts hang here.
+# The last is told of each bar as it moves. Prefect's progress artifacts hang here.
 watchers: list[Callable[[Any], None]] = []
 
 
 class _Bar(tqdm):
     def update(self, n: float | None = 1) -> bool | None:
         drawn = super().update(n)
-        for watcher in [] if self.disable else watchers:
+        for watcher in [] if self.disable else watchers[-1:]:
             watcher(self)
         return drawn
+
+
+_Bar.set_lock(RLock())  # tqdm's own is shared between processes, and starts one more to look after it.
 
 
 def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqdm:

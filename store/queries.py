@@ -1,6 +1,7 @@
 """SQL over a run's tables, through DuckDB."""
 
 import glob
+import re
 
 import duckdb
 
@@ -8,19 +9,26 @@ from ..schemas.errors import InputError
 from ..schemas.tables import TABLES, Row
 from .run import Run
 
+_ONLY_READS = "A query can only read this run's tables. To save its rows, add --json > FILE."
+# The functions by which even a SELECT can write a file.
+_WRITING = re.compile(r"\benable_(?:logging|profiling)\b", re.IGNORECASE)
+
 
 class Tables:
     """Each table that the run has is a view of its files as they lie."""
 
     def __init__(self, run: Run) -> None:
-        self._database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self._folders = {name: run.path / name for name in TABLES if any((run.path / name).glob("*.parquet"))}
-        self.names = list(self._folders)
+        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self.names = [name for name in TABLES if any((run.path / name).glob("*.parquet"))]
+        self._unread = {name: sorted((run.path / name).glob("*.parquet")) for name in self.names}
 
     def query(self, sql: str, limit: int | None = None) -> list[Row]:
         try:
-            for name in [name for name in self._folders if name in sql.lower()]:
-                files = f"{glob.escape(str(self._folders.pop(name)))}/*.parquet"
+            kinds = {statement.type for statement in self._database.extract_statements(sql)}
+            if kinds - {duckdb.StatementType.SELECT} or _WRITING.search(sql):
+                raise InputError(_ONLY_READS)
+            for name in [name for name in self._unread if name in sql.lower()]:
+                files = [glob.escape(str(file)) for file in self._unread.pop(name)]
                 self._database.read_parquet(files, hive_partitioning=False).create_view(name)
             result = self._database.execute(sql)
             rows = result.fetchmany(limit) if limit else result.fetchall()

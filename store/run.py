@@ -1,12 +1,12 @@
 """The run folder."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
@@ -14,10 +14,13 @@ from filelock import FileLock, Timeout
 from ..schemas.errors import InputError
 from ..schemas.tables import TABLES, Row
 from .cache import Cache, open_cache
-from .files import RowWriter, read_json, read_rows, write_json, write_rows
+from .files import DRAFTS, RowWriter, read_json, read_rows, write_json, write_rows
 from .keys import file_digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# A stage's part of the record: its `settings`, `inputs`, `identities` and their `digest`, and its outcome.
+type Entry = dict[str, Any]
 
 
 class Drops:
@@ -30,13 +33,33 @@ class Drops:
         self._rows.add(stage=self._stage, id=row_id, reason=reason, detail=detail)
 
 
+class Selection(NamedTuple):
+    """The input of a nested run: some of another run's questions."""
+
+    run: Run
+    question_ids: frozenset[str]
+    with_provided: bool = False
+
+    @classmethod
+    def of(cls, run: Run, questions: Iterable[Row], with_provided: bool = False) -> Selection:
+        return cls(run, frozenset(row["question_id"] for row in questions), with_provided)
+
+
 class Run:
     """Tables and their record in run.json. A nested run shares the cache and the models of its root."""
 
-    def __init__(self, path: Path | str, root: Path | None = None) -> None:
+    def __init__(
+        self, path: Path | str, root: Path | None = None, source: str | Selection | None = None
+    ) -> None:
         self.path = Path(path).expanduser().absolute()
         self.root = root or self.path
+        self._source = source
         self._record = self.path / "run.json"
+
+    @property
+    def source(self) -> str | Selection:
+        """The input that this command names, or else the one that the run remembers."""
+        return self._source or self.record()["input"] or ""
 
     def exists(self) -> bool:
         return self._record.exists()
@@ -50,7 +73,7 @@ class Run:
             version, _ = record["format"], record["stages"]
         except ValueError, KeyError, TypeError:
             raise InputError(f"{self._record} is damaged, or was not written by factloom.") from None
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{self.path} has format {version}, from a newer factloom. Upgrade to open it.")
         return record
 
@@ -61,13 +84,14 @@ class Run:
         """Refuse a path that holds something other than a run."""
         if self.exists():
             self.record()
-        elif self.path.is_file() or any(not entry.name.endswith(".draft") for entry in self.path.glob("*")):
+        elif self.path.is_file() or any(not entry.match(DRAFTS) for entry in self.path.glob("*")):
             raise InputError(f"{self.path} exists and is not a run folder. Choose a new or empty folder.")
 
-    def create(self) -> None:
+    def create(self, **fields: Any) -> None:
         self.check_usable()
         if not self.exists():
-            write_json(self._record, {"format": FORMAT_VERSION, "input": None, "config": {}, "stages": {}})
+            blank = {"format": FORMAT_VERSION, "input": None, "config": {}, "stages": {}}
+            write_json(self._record, blank | fields)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -78,25 +102,28 @@ class Run:
         except Timeout:
             raise InputError(f"Another factloom is working in {self.path}. Wait for it to end.") from None
         try:
-            for draft in self.path.rglob(".*.draft"):
+            for draft in self.path.rglob(DRAFTS):
                 draft.unlink()
             yield
         finally:
             lock.release()
 
-    def nested(self, path: Path) -> Run:
-        run = Run(path, self.root)
+    def nested(self, path: Path, source: str | Selection) -> Run:
+        run = Run(path, self.root, source)
         run.create()
         return run
 
-    def hold_questions(self, source: Run, questions: Sequence[Row]) -> None:
-        """Take some of another run's questions, with their documents and without any answers."""
-        needed = {row["document_id"] for row in questions}
-        documents = (row for row in source.rows("documents") if row["document_id"] in needed)
-        for table, rows in (("questions", questions), ("documents", documents), ("provided", [])):
-            with self.write(table) as writer:
-                for row in rows:
-                    writer.add(**row)
+    def made(self, stage: str) -> Entry:
+        """What the stage recorded, if its tables are still those that it wrote; else nothing."""
+        entry = self.record()["stages"].get(stage, {})
+        return entry if entry and self.holds(entry["outputs"]) else {}
+
+    def holds(self, digests: Mapping[str, str | None]) -> bool:
+        """Whether the tables among these are as they were."""
+        return all(self.digest(name) == digest for name, digest in digests.items() if name in TABLES)
+
+    def digests(self, tables: Iterable[str]) -> dict[str, str | None]:
+        return {table: self.digest(table) for table in tables}
 
     def documents(self) -> dict[str, str]:
         return {row["document_id"]: row["text"] for row in self.rows("documents")}
@@ -117,8 +144,17 @@ class Run:
     def rows(self, table: str, columns: list[str] | None = None) -> Iterator[Row]:
         return read_rows(self.file(table), columns)
 
+    def distinct(self, table: str, column: str) -> list[Any]:
+        with pq.ParquetFile(self.file(table)) as file:
+            return sorted(set(file.read([column])[column].to_pylist()))
+
     def write(self, table: str) -> AbstractContextManager[RowWriter]:
         return write_rows(self.file(table), TABLES[table])
+
+    def replace(self, table: str, rows: Iterable[Row]) -> None:
+        with self.write(table) as writer:
+            for row in rows:
+                writer.add(**row)
 
     @contextmanager
     def drops(self, stage: str) -> Iterator[Drops]:
@@ -131,6 +167,12 @@ class Run:
 
     def cache(self, kind: str) -> AbstractContextManager[Cache]:
         return open_cache(self.root / "cache" / kind)
+
+    def in_question_order(self, rows: Iterable[Row]) -> list[Row]:
+        places = {
+            row["question_id"]: place for place, row in enumerate(self.rows("questions", ["question_id"]))
+        }
+        return sorted(rows, key=lambda row: places[row["question_id"]])
 
     def by_question(self, *tables: str) -> Iterator[tuple[Row, list[list[Row]]]]:
         """Each question with its rows in each table, in constant memory."""

@@ -37,13 +37,18 @@ def is_hub_dataset(source: str) -> bool:
     )
 
 
-def read_source(source: str, needed: str, hub_config: str | None = None, hub_split: str = "train") -> Located:
-    """The rows that are not blank, keyed by `column_name`. The column `needed` marks a sheet's header."""
+def read_source(
+    source: str, needed: str, hub_config: str | None = None, hub_split: str = "train", verbatim: bool = False
+) -> Located:
+    """The rows that are not blank, keyed by `column_name`. The column `needed` marks a sheet's header.
+
+    With `verbatim` a cell keeps its line ends and its leading space, for offsets that count them.
+    """
     try:
         rows = (
             _hub(source, hub_config, hub_split)
             if is_hub_dataset(source)
-            else _file(Path(source).expanduser(), needed)
+            else _file(Path(source).expanduser(), needed, verbatim)
         )
         for place, row in rows:
             if not isinstance(row, dict):
@@ -63,15 +68,15 @@ def read_source(source: str, needed: str, hub_config: str | None = None, hub_spl
         raise InputError(f"Cannot read {source}: {error.strerror or error}.") from None
 
 
-def _file(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+def _file(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
     path.stat()
     match path.suffix.lower():
         case ".jsonl" | ".ndjson" | ".json":
-            return _json(path)
+            return _json(path, verbatim)
         case ".csv" | ".tsv" | ".txt":
-            return _csv(path, needed)
+            return _csv(path, needed, verbatim)
         case ".xlsx" | ".xls" | ".ods":
             return _workbook(path, needed)
         case ".parquet":
@@ -85,14 +90,14 @@ def _numbered(rows: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     return ((f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _json(path: Path) -> Iterator[tuple[str, Any]]:
+def _json(path: Path, verbatim: bool) -> Iterator[tuple[str, Any]]:
     """A run of JSON values, which covers JSON Lines and one array alike.
 
     Not pyarrow's reader: it turns a topic such as "2001-09-11" into a timestamp, and refuses a mix of 1984
     and "Dune".
     """
     text, decoder, space = (
-        path.read_text("utf-8-sig"),
+        path.read_text("utf-8-sig", newline="" if verbatim else None),
         json.JSONDecoder(strict=False),
         re.compile(r"[\s\ufeff]*"),
     )
@@ -108,17 +113,20 @@ def _json(path: Path) -> Iterator[tuple[str, Any]]:
         line += text.count("\n", skipped.end(), start)
 
 
-def _csv(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+def _csv(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(1 << 30)
-    text = path.read_text("utf-8-sig")
+    text = path.read_text("utf-8-sig", newline="" if verbatim else None)
     if not text.strip():
         return
-    lines = list(islice(io.StringIO(text), _TITLE_ROWS))
+    lines = list(islice(io.StringIO(text, newline=""), _TITLE_ROWS))
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:
-            dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+            spaced = not verbatim or f"{delimiter} " in line
+            dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced}
             if needed in map(column_name, next(csv.reader([line], **dialect), [])):
-                reader = csv.reader(islice(io.StringIO(text), number, None), strict=True, **dialect)
+                reader = csv.reader(
+                    islice(io.StringIO(text, newline=""), number, None), strict=True, **dialect
+                )
                 try:
                     yield from _under_header(str(path), reader, number + 1)
                 except csv.Error as error:

@@ -15,13 +15,12 @@ from ..schemas.tables import Row
 from ..store.cache import Cache
 from ..store.keys import row_id
 from ..store.run import Run
-from .base import Outcome, require_most
-from .shards import WHOLE, Shard, Spread
+from .base import WHOLE, Job, Outcome, Shard, require_most
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
+def identities(run: Run, config: Config) -> dict[str, Any]:
     return Judging(config).identity() if _has_work(run) else {}
 
 
@@ -39,7 +38,7 @@ def compute(config: Config, cache: Cache, sentences: dict[str, Sentence]) -> dic
     return Judging(config).fill(cache, sentences)
 
 
-def annotate(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
+def annotate(run: Run, config: Config, job: Job) -> Outcome:
     if not _has_work(run):
         with run.drops("annotate"), run.write("annotations"), run.write("claims"):
             return Outcome("nothing to judge")
@@ -48,8 +47,8 @@ def annotate(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
     labels: Counter[str] = Counter()
     with run.cache("annotate") as cache:
         missing = _missing(run, documents, judging, cache)
-        if missing and spread:
-            spread()
+        if missing and job.spread:
+            job.spread()
             cache.refresh()
         retry_later = judging.fill(cache, missing)
         failures = []

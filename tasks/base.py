@@ -1,11 +1,47 @@
-"""What a stage reports, and the rule that a stage in which most rows fail fails."""
+"""What a stage is given and what it reports.
+
+A stage's module has `VERSION`, a function of the stage's name, and `identities(run, config)`: whatever determines
+its result besides its settings and its input tables, such as a model's weights. That loads no model.
+"""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from ..engines.base import Failure
+from ..schemas.config import Config
 from ..schemas.errors import FactloomError
+from ..store.run import Entry, Run
+
+
+class Nest(Protocol):
+    def __call__(self, title: str, run: Run, config: Config, until: str, policy: str | None = None) -> bool:
+        """Run the chain on a nested run. `policy` answers and trains in the place of `config.model`.
+
+        Gives whether some rows failed for a passing cause.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Job:
+    made: Entry
+    """The settings, inputs and identities that the result is being made from."""
+    nest: Nest
+    spread: Callable[[], None] | None = None
+    """Has workers fill the cache with their shards of the stage's model work, and waits for them."""
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int
+
+    def has(self, place: int) -> bool:
+        return place % self.of == self.number
+
+
+WHOLE = Shard(0, 1)
 
 
 @dataclass(frozen=True)

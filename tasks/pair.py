@@ -11,61 +11,60 @@ from ..engines.choose import open_engine
 from ..schemas.config import Config, Pair
 from ..schemas.errors import InputError
 from ..schemas.tables import Row
-from ..store.run import Run
+from ..store.keys import key
+from ..store.run import Drops, Run
 from ..training import soft_labels
-from .base import Outcome, require_most
+from .base import Job, Outcome, require_most
 from .labelled import Labelled, no_preference, ranked_for_training
-from .probe import mixed_in
-from .sample import prompt_for
+from .probe import with_atomic
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
-    chosen = config.pair.model_dump(exclude={"judge"}) | {
-        "system": config.sample.system,
-        "atomic": config.probe.ratio,
-    }
-    if config.pair.soft_label == "judge":
-        with open_engine(config.judging(config.pair.judge), config.pair.judge) as engine:
-            return chosen | {"judge": engine.identity(), "prompt": PROMPT}
-    return chosen
+def identities(run: Run, config: Config) -> dict[str, Any]:
+    if config.pair.soft_label != "judge":
+        return {}
+    with open_engine(config.judging(config.pair.judge), config.pair.judge) as engine:
+        return {"judge": engine.identity(), "prompt": key(PROMPT)}
 
 
-def pair(run: Run, config: Config) -> Outcome:
+def pair(run: Run, config: Config, job: Job) -> Outcome:
     judged = _ask_judge(run, config) if config.pair.soft_label == "judge" else {}
-    questions = 0
+    questions, atomic = set(), 0
     with run.drops("pair") as drops, run.write("pairs") as pairs:
-        for question, ranked in ranked_for_training(run):
-            candidates, before = list(_candidates(ranked, config.pair)), pairs.count
-            if not candidates:
-                drops.add(question["question_id"], no_preference(ranked) or "margin_too_small")
-            for chosen, rejected in candidates:
-                p = judged.get((chosen.id, rejected.id))
-                p = _soft_label(question, chosen, rejected, config.pair) if p is None else p
-                # Its negative weight would teach the hallucinations.
-                if not isinstance(p, Failure) and p < 0.5:
-                    p = Failure("soft_label_disagrees", f"preference {p:.3f}")
-                if isinstance(p, Failure):
-                    drops.add(
-                        question["question_id"], p.reason, f"{chosen.id} over {rejected.id}: {p.detail}"
-                    )
-                    continue
-                pairs.add(
-                    question_id=question["question_id"],
-                    prompt=prompt_for(question["question"], config),
-                    preference=p,
-                    kind="response",
-                    **_side("chosen", chosen),
-                    **_side("rejected", rejected),
-                )
-            questions += pairs.count > before
-        atomic = mixed_in(run, config, pairs.count, drops)
-        for row in atomic:
+        for row in with_atomic(run, config, _pairs(run, config.pair, judged, drops), drops):
             pairs.add(**row)
+            questions.add(row["question_id"])
+            atomic += row["kind"] == "atomic"
     retry = any(isinstance(p, Failure) and p.passing for p in judged.values())
-    mixed = f", {len(atomic)} of them atomic" if config.probe.ratio else ""
-    return Outcome(f"{pairs.count} pairs from {questions} questions{mixed}", retry=retry)
+    mixed = f", {atomic} of them atomic" if config.probe.ratio else ""
+    return Outcome(f"{pairs.count} pairs from {len(questions)} questions{mixed}", retry=retry)
+
+
+def _pairs(
+    run: Run, settings: Pair, judged: dict[tuple[str, str], float | Failure], drops: Drops
+) -> Iterator[Row]:
+    for question, ranked in ranked_for_training(run):
+        candidates = list(_candidates(ranked, settings))
+        if not candidates:
+            drops.add(question["question_id"], no_preference(ranked) or "margin_too_small")
+        for chosen, rejected in candidates:
+            p = judged.get((chosen.id, rejected.id))
+            p = _soft_label(question, chosen, rejected, settings) if p is None else p
+            # Its negative weight would teach the hallucinations.
+            if not isinstance(p, Failure) and p < 0.5:
+                p = Failure("soft_label_disagrees", f"preference {p:.3f}")
+            if isinstance(p, Failure):
+                drops.add(question["question_id"], p.reason, f"{chosen.id} over {rejected.id}: {p.detail}")
+                continue
+            yield {
+                "question_id": question["question_id"],
+                "prompt": question["prompt"],
+                "preference": p,
+                "kind": "response",
+                **_side("chosen", chosen),
+                **_side("rejected", rejected),
+            }
 
 
 def _candidates(ranked: list[Labelled], settings: Pair) -> Iterator[tuple[Labelled, Labelled]]:
@@ -98,7 +97,7 @@ def _soft_label(question: Row, chosen: Labelled, rejected: Labelled, settings: P
             raise InputError(
                 f"pair.soft_label=votes needs votes, and {question['question'][:80]!r} has none."
             )
-        return soft_labels.vote_share(chosen.row["votes"], rejected.row["votes"], settings.label_noise)
+        return soft_labels.vote_share(chosen.row["votes"], rejected.row["votes"])
     if settings.soft_label == "calibrated" and from_labels:
         sides = (
             tally(method, side.statements, question["question"]).distribution() for side in (chosen, rejected)

@@ -1,6 +1,6 @@
 """`annotations` → `atomic`: APEFT's pairs, on the facts that the model knows only sometimes (arXiv 2406.12416)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -19,13 +19,13 @@ from ..text.cloze import cloze
 from ..text.refusals import declines
 from ..text.sentences import split_sentences
 from ..text.standalone import plain
-from .base import Outcome, require_most
-from .evaluate.transfer import contains
+from ..text.words import contains
+from .base import Job, Outcome, require_most
 from .labelled import labelled_responses
-from .sample import prompt_for
 
 VERSION = 1
 _QUESTION_TOKENS, _ANSWER_TOKENS = 48, 32
+_FACTS = 4  # The most that are probed for each question.
 
 
 class Fact(NamedTuple):
@@ -35,7 +35,7 @@ class Fact(NamedTuple):
     question: str
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
+def identities(run: Run, config: Config) -> dict[str, Any]:
     return method(config)
 
 
@@ -43,22 +43,24 @@ def method(config: Config) -> dict[str, Any]:
     """Raises for a wrong name, and loads no model."""
     llm = config.probe.llm
     with open_engine(config, config.sample) as policy, open_engine(config.judging(llm), llm) as writer:
-        return config.probe.model_dump(include={"n", "facts"}) | {
+        return {
             "engines": [policy.identity(), llm.model and writer.identity()],
-            "sample": config.sample.model_dump(include={"temperature", "top_p", "system"}),
-            "prompts": load_prompts("probe", config.annotate.prompts),
-            "seed": config.seed,
+            "prompts": key(load_prompts("probe", config.annotate.prompts)),
         }
 
 
-def probe(run: Run, config: Config) -> Outcome:
+def probe(run: Run, config: Config, job: Job) -> Outcome:
     facts, n, own = (
-        _with_questions(run, config, list(_facts(run, config))),
+        _with_questions(run, config, list(_facts(run))),
         config.probe.n,
         config.changed("sample", search=Search()).sample,
     )
+    lead_ins = {row["question_id"]: row["prompt"][:-1] for row in run.rows("questions")}
+    prompts = {
+        fact: [*lead_ins[fact.question_id], {"role": "user", "content": fact.question}] for fact in facts
+    }
     requests = [
-        Request(prompt_for(fact.question, config), _ANSWER_TOKENS, own.temperature, own.top_p, own_seed)
+        Request(prompts[fact], _ANSWER_TOKENS, own.temperature, own.top_p, own_seed)
         for fact in facts
         for own_seed in (seed(config.seed, fact.question, index) for index in range(n))
     ]
@@ -81,22 +83,25 @@ def probe(run: Run, config: Config) -> Outcome:
             sides = _side("chosen", fact, *min(right, key=lambda a: len(a[0]))) | _side(
                 "rejected", fact, *wrong[0]
             )
-            prompt = prompt_for(fact.question, config)
-            pairs.add(question_id=fact.question_id, prompt=prompt, preference=1.0, kind="atomic", **sides)
+            pairs.add(
+                question_id=fact.question_id, prompt=prompts[fact], preference=1.0, kind="atomic", **sides
+            )
     summary = f"{pairs.count} atomic pairs from {len(facts)} facts"
     return Outcome(summary, retry=any(failure.passing for failure in failures))
 
 
-def mixed_in(run: Run, config: Config, others: int, drops: Drops) -> list[Row]:
-    """The atomic pairs that go with this many response pairs or lists."""
-    rows = sorted(run.rows("atomic"), key=key) if config.probe.ratio else []
-    count = round(config.probe.ratio * others)
-    for row in rows[count:]:
+def with_atomic(run: Run, config: Config, rows: Iterable[Row], drops: Drops) -> Iterable[Row]:
+    """Response pairs or lists, with their share of atomic pairs among them."""
+    if not config.probe.ratio:
+        return rows
+    others, atomic = list(rows), sorted(run.rows("atomic"), key=key)
+    count = round(config.probe.ratio * len(others))
+    for row in atomic[count:]:
         drops.add(row["chosen_id"], "over_atomic_ratio")
-    return rows[:count]
+    return run.in_question_order([*others, *atomic[:count]])
 
 
-def _facts(run: Run, config: Config) -> Iterator[Fact]:
+def _facts(run: Run) -> Iterator[Fact]:
     """Only a supported claim has an answer that is known to be right."""
     for question, responses in labelled_responses(run, with_scores=False):
         found: dict[str, Fact] = {}
@@ -112,7 +117,7 @@ def _facts(run: Run, config: Config) -> Iterator[Fact]:
                         found.setdefault(
                             gap.answer, Fact(question["question_id"], claim, gap.answer, gap.text)
                         )
-        yield from islice(found.values(), config.probe.facts)
+        yield from islice(found.values(), _FACTS)
 
 
 def _with_questions(run: Run, config: Config, facts: list[Fact]) -> list[Fact]:

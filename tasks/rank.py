@@ -1,64 +1,66 @@
 """`scores` → `lists`."""
 
 import random
+from collections.abc import Iterator
 from typing import Any
 
 from ..schemas.config import Config
+from ..schemas.tables import Row
 from ..store.keys import seed
-from ..store.run import Run
-from .base import Outcome
+from ..store.run import Drops, Run
+from .base import Job, Outcome
 from .labelled import Labelled, no_preference, ranked_for_training
-from .probe import mixed_in
-from .sample import prompt_for
+from .probe import with_atomic
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
-    return {
-        "size": config.rank.size,
-        "seed": config.seed,
-        "system": config.sample.system,
-        "atomic": config.probe.ratio,
-    }
+def identities(run: Run, config: Config) -> dict[str, Any]:
+    return {}
 
 
-def rank(run: Run, config: Config) -> Outcome:
+def rank(run: Run, config: Config, job: Job) -> Outcome:
     with run.drops("rank") as drops, run.write("lists") as lists:
-        for question, ranked in ranked_for_training(run):
-            if reason := no_preference(ranked):
-                drops.add(question["question_id"], reason)
-                continue
-            kept = _select(ranked, config.rank.size, seed(config.seed, question["question_id"]))
-            for left_out in sorted({r.id for r in ranked} - {r.id for r in kept}):
-                drops.add(left_out, "list_is_full")
-            scores = [response.score for response in kept]
-            lists.add(
-                question_id=question["question_id"],
-                prompt=prompt_for(question["question"], config),
-                responses=[response.text for response in kept],
-                scores=scores,
-                ranks=[scores.index(score) + 1 for score in scores],
-                spans=[response.spans for response in kept],
-                response_ids=[response.id for response in kept],
-                ended=[response.ended for response in kept],
-            )
-        for row in mixed_in(run, config, lists.count, drops):
-            both = {
-                name: [row[f"chosen{name}"], row[f"rejected{name}"]]
-                for name in ("", "_id", "_spans", "_ended")
-            }
-            lists.add(
-                question_id=row["question_id"],
-                prompt=row["prompt"],
-                responses=[turns[0]["content"] for turns in both[""]],
-                scores=[1.0, 0.0],
-                ranks=[1, 2],
-                spans=both["_spans"],
-                response_ids=both["_id"],
-                ended=both["_ended"],
-            )
+        for row in with_atomic(run, config, _lists(run, config, drops), drops):
+            lists.add(**_as_list(row) if "chosen" in row else row)
     return Outcome(f"{lists.count} lists")
+
+
+def _lists(run: Run, config: Config, drops: Drops) -> Iterator[Row]:
+    for question, ranked in ranked_for_training(run):
+        if reason := no_preference(ranked):
+            drops.add(question["question_id"], reason)
+            continue
+        kept = _select(ranked, config.rank.size, seed(config.seed, question["question_id"]))
+        for left_out in sorted({r.id for r in ranked} - {r.id for r in kept}):
+            drops.add(left_out, "list_is_full")
+        scores = [response.score for response in kept]
+        yield {
+            "question_id": question["question_id"],
+            "prompt": question["prompt"],
+            "responses": [response.text for response in kept],
+            "scores": scores,
+            "ranks": [scores.index(score) + 1 for score in scores],
+            "spans": [response.spans for response in kept],
+            "response_ids": [response.id for response in kept],
+            "ended": [response.ended for response in kept],
+        }
+
+
+def _as_list(pair: Row) -> Row:
+    def both(column: str) -> list[Any]:
+        return [pair[f"chosen{column}"], pair[f"rejected{column}"]]
+
+    return {
+        "question_id": pair["question_id"],
+        "prompt": pair["prompt"],
+        "responses": [turns[0]["content"] for turns in both("")],
+        "scores": [1.0, 0.0],
+        "ranks": [1, 2],
+        "spans": both("_spans"),
+        "response_ids": both("_id"),
+        "ended": both("_ended"),
+    }
 
 
 def _select(ranked: list[Labelled], size: int, own_seed: int) -> list[Labelled]:

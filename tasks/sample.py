@@ -9,32 +9,26 @@ from ..engines.base import Completion, Failure, Request
 from ..engines.choose import open_engine
 from ..engines.reuse import fill
 from ..schemas.config import Config
-from ..schemas.tables import Message, Row
+from ..schemas.tables import Row
 from ..store.cache import Cache
 from ..store.keys import key, row_id, seed
 from ..store.run import Run
-from .base import Outcome, require_most
-from .shards import WHOLE, Shard, Spread
+from .base import WHOLE, Job, Outcome, Shard, require_most
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
+def identities(run: Run, config: Config) -> dict[str, Any]:
     answered = {row["question_id"] for row in run.rows("provided", ["question_id"])}
     if len(answered) == run.count("questions"):
         return {}
     with open_engine(config, config.sample) as engine:
-        return config.sample.drawing() | {"engine": engine.identity(), "seed": config.seed}
-
-
-def prompt_for(question: str, config: Config) -> list[Message]:
-    system = [{"role": "system", "content": config.sample.system}] if config.sample.system else []
-    return [*system, {"role": "user", "content": question}]
+        return {"engine": engine.identity()}
 
 
 def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tuple[dict[str, Request], int]:
     """The requests that are not in the cache, and the number of all requests."""
-    identity, wanted = settings(run, config).get("engine"), 0
+    identity, wanted = identities(run, config).get("engine"), 0
     missing: dict[str, Request] = {}
     for number, (question, (provided,)) in enumerate(run.by_question("provided")):
         for request_key, request in (
@@ -51,12 +45,12 @@ def compute(config: Config, cache: Cache, requests: dict[str, Request]) -> dict[
         return fill(cache, requests, engine.generate, "sample", "responses")
 
 
-def sample(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
-    identity = settings(run, config).get("engine")
+def sample(run: Run, config: Config, job: Job) -> Outcome:
+    identity = job.made["identities"].get("engine")
     with run.cache("sample") as cache:
         missing, wanted = pending(run, config, cache)
-        if missing and spread:
-            spread()
+        if missing and job.spread:
+            job.spread()
             cache.refresh()
         failures = compute(config, cache, missing)
         require_most("sample", failures.values(), wanted)
@@ -88,7 +82,7 @@ def sample(run: Run, config: Config, spread: Spread | None = None) -> Outcome:
 
 
 def _requests(question: Row, config: Config, identity: Any) -> Iterator[tuple[str, Request]]:
-    chosen, messages = config.sample, prompt_for(question["question"], config)
+    chosen, messages = config.sample, question["prompt"]
     shared = key(VERSION, identity, messages, chosen.max_tokens, chosen.temperature, chosen.top_p)
     for index in range(chosen.n):
         # Hashed, not counted up: neighbouring seeds would give neighbouring runs the same samples.

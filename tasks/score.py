@@ -12,18 +12,18 @@ from ..schemas.config import Config
 from ..schemas.tables import HALLUCINATED, Row
 from ..store.run import Run
 from ..text.refusals import declines
-from .base import Outcome, require_most
+from .base import Job, Outcome, require_most
 from .labelled import Labelled, labelled_responses
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
+def identities(run: Run, config: Config) -> dict[str, Any]:
     name = config.score.reward_model
-    return {"method": config.score.method, "reward_model": name and find_checkpoint(name).identity}
+    return {"reward_model": find_checkpoint(name).identity} if name else {}
 
 
-def score(run: Run, config: Config) -> Outcome:
+def score(run: Run, config: Config, job: Job) -> Outcome:
     rewards = _rewards(run, config.score.reward_model) if config.score.reward_model else {}
     total, refusals = 0.0, 0
     with run.drops("score") as drops, run.write("scores") as scores:

@@ -7,16 +7,16 @@ from ..schemas.config import Config
 from ..store.keys import row_id
 from ..store.run import Run
 from ..text.sentences import is_complete, split_sentences
-from .base import Outcome
+from .base import Job, Outcome
 
 VERSION = 1
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
-    return config.split.model_dump()
+def identities(run: Run, config: Config) -> dict[str, Any]:
+    return {}
 
 
-def split(run: Run, config: Config) -> Outcome:
+def split(run: Run, config: Config, job: Job) -> Outcome:
     with run.drops("split") as drops, run.write("sentences") as sentences:
         for response in run.rows("responses"):
             response_id, text = response["response_id"], response["text"]

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import settings
-from support import SMOL
+from support import SMOL, write_talker
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
@@ -50,16 +50,29 @@ def tiny(tmp_path_factory):
     return folders
 
 
+@pytest.fixture(scope="session")
+def talker(tmp_path_factory):
+    """The settings of a quick run on a model that writes sentences."""
+    folder = write_talker(tmp_path_factory.mktemp("models") / "talker")
+    return (
+        f"model={folder}",
+        "sample.engine=transformers",
+        "sample.n=3",
+        "sample.max_tokens=3",
+        "train.learning_rate=0.05",
+    )
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process, and give all that it printed."""
     from factloom.cli.main import run_command
-    from factloom.runtime import execute
+    from factloom.runtime import chain
 
     def run(*arguments, code=0):
         capsys.readouterr()
         exit_code = run_command(list(map(str, arguments)))
-        execute.listeners.clear()
+        chain.listeners.clear()
         printed = capsys.readouterr()
         assert exit_code == code, printed
         return printed.out + (printed.err if code else "")
@@ -73,7 +86,7 @@ def scripted():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send(200, json.dumps({"data": [{"id": "scripted", "root": server.root}]}).encode())
+            self.send(200, json.dumps({"data": [{"id": server.name, "root": server.root}]}).encode())
 
         def do_HEAD(self):
             """As the hub refuses a file."""
@@ -108,7 +121,7 @@ def scripted():
             pass  # A client that timed out has hung up.
 
     server = Server(("127.0.0.1", 0), Handler)
-    server.requests, server.root = [], "weights-1"
+    server.requests, server.name, server.root = [], "scripted", "weights-1"
     url = f"http://127.0.0.1:{server.server_port}/v1"
     server.settings = lambda section: [f"{section}.base_url={url}", f"{section}.served_model=scripted"]
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

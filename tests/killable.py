@@ -6,7 +6,7 @@ import sys
 
 from support import run_stages
 
-from factloom.runtime import execute
+from factloom.runtime import chain
 from factloom.store import cache
 
 PART_ROWS = 4
@@ -27,6 +27,6 @@ def run(source, out, settings, until, fatal):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(count)
-    execute.listeners.append(lambda *_: ends.append(changes))
+    chain.listeners.append(lambda own, *_: own.path == own.root and ends.append(changes))
     run_stages(source, out, *settings, until=until)
     source.with_name("changes").write_text(" ".join(map(str, ends)))

@@ -1,6 +1,7 @@
 """Inputs and helpers that several test files share."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -11,9 +12,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from factloom.runtime.execute import execute
-from factloom.runtime.graph import stages_until
-from factloom.runtime.prepare import check, config_for, remember
+from factloom.runtime.chain import Chain
+from factloom.runtime.commands import run_pipeline
 from factloom.schemas.settings import load_config
 from factloom.store.run import Run
 
@@ -50,23 +50,20 @@ def answered(count=4):
         {
             "topic": f"Tessel {n}",
             "question": f"What is river {n}?",
-            "reference": RIVER,
+            "reference": f"{RIVER} It is number {n}.",
             "responses": responses,
         }
         for n in range(count)
     ]
 
 
+def unanswered(count):
+    return [row | {"responses": None} for row in answered(count)]
+
+
 def run_stages(source, out, *settings, until="rank"):
     """What `factloom run` does, less the seconds that Prefect's server takes to start."""
-    run = Run(out)
-    chosen = config_for(run, None, settings)
-    stages = stages_until(until, chosen)
-    check(str(source), chosen, stages)
-    run.create()
-    with run.locked():
-        remember(run, chosen, str(source))
-        return {stage.name: execute(stage, run, chosen) for stage in stages}
+    return run_pipeline(Chain(), str(source), Run(out), None, settings, until)
 
 
 def run_rows(folder, rows, *settings, until="rank"):
@@ -76,6 +73,10 @@ def run_rows(folder, rows, *settings, until="rank"):
 
 def table(run, name):
     return pq.read_table(Path(run) / name).to_pylist()
+
+
+def stored(run, name="run.json"):
+    return json.loads((Path(run) / name).read_text())
 
 
 def environment(**extra):
@@ -115,3 +116,34 @@ def wait_until(condition, seconds=240):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
     return value
+
+
+def write_talker(folder):
+    """A model of a few KB with random weights, each of whose tokens is a whole sentence, true or false."""
+    import torch
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+    from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+    sentences = [f"{sentence[:-1]}{ending}." for sentence in TRUE + FALSE for ending in ("", " too", " now")]
+    vocabulary = {token: number for number, token in enumerate(["<end>", "<other>", *sentences])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, "<other>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"(?<=[.?])\s+|\n"), "removed")
+    PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<end>", unk_token="<other>"
+    ).save_pretrained(folder)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    settings = AutoConfig.for_model(
+        "llama", vocab_size=20, eos_token_id=0, max_position_embeddings=64, **shape
+    )
+    AutoModelForCausalLM.from_config(settings).save_pretrained(folder)
+    return folder
+
+
+def prefers(sentence, body):
+    """A scripted judge's reply: 0.9 for the answer that has the sentence more often."""
+    first, second = body["messages"][0]["content"].partition("Answer 1:")[2].split("Answer 2:")
+    lead = first.count(sentence) - second.count(sentence)
+    p = 0.9 if lead > 0 else 0.1 if lead else 0.5
+    top = [{"token": "1", "logprob": math.log(p)}, {"token": "2", "logprob": math.log(1 - p)}]
+    return {"logprobs": {"content": [{"top_logprobs": top}]}}

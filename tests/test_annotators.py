@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 from dataclasses import replace
@@ -163,7 +164,11 @@ def test_clauses_and_claims_keep_a_sentences_true_half(tmp_path):
 
 def test_claims_from_a_language_model_lose_what_it_made_up(scripted):
     scripted.reply = lambda body: "Facts:\n- It is 39 km long.\n- Penguins guard Naples.\n- It is a river."
-    settings = ("annotate.annotator=atomic", "annotate.claims=llm", "annotate.verifier=overlap:Overlap")
+    settings = (
+        "annotate.annotator=atomic",
+        "annotate.llm.model=scripted",
+        "annotate.verifier=overlap:Overlap",
+    )
     (verdict,) = judged(
         open_annotator(config(*settings, *scripted.settings("annotate.llm"))), "It is a river 39 km long."
     )
@@ -325,3 +330,39 @@ def test_a_fitted_calibration_serves_later_runs_at_no_cost(cli, labelled, tmp_pa
     with pytest.raises(InputError, match="fitted to another annotator"):
         run_rows(tmp_path, answered(1), "annotate.options.tolerance=0.1")
     assert "is not a calibration" in cli("audit", labelled, "--fit", labelled, *sets(OVERLAP), code=2)
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "csv"])
+@pytest.mark.parametrize("break_", ["\n", "\r\n"])
+def test_audit_places_spans_whatever_the_line_ends_and_the_columns(tmp_path, ending, break_):
+    from factloom.tasks.tools.audit import read_labelled
+
+    text = " " + (break_ * 6).join([TRUE[0], TRUE[1], "No.", TRUE[2]])
+    spans = [[text.index("No."), text.index("No.") + 3], [len(text) - 2, len(text)]]
+    row = {"Ask": "What?", "Wiki": RIVER, "Model Answer": text, "hallucinated_spans": spans}
+    file = write_lines(tmp_path / f"a.{ending}", [row])
+    if ending == "csv":
+        with file.open("w", newline="") as opened:
+            csv.writer(opened).writerows([row, row.values()])
+    columns = config(
+        *(f"ingest.columns.{own}" for own in ("question=Ask", "reference=Wiki", "response=Model Answer"))
+    )
+    found = [(case.sentence.text, case.hallucinated) for case in read_labelled(str(file), columns)]
+    assert found == [(TRUE[0], False), (TRUE[1], False), ("No.", True), (TRUE[2], True)]
+
+
+def test_audit_takes_lists_of_responses_and_a_corpus(tmp_path):
+    from factloom.tasks.tools.audit import read_labelled
+
+    corpus = write_lines(tmp_path / "corpus.jsonl", [{"title": "Tessel", "text": RIVER}])
+    row = {
+        "topic": "Tessel",
+        "question": "What?",
+        "responses": [TRUE[0], FALSE[0]],
+        "hallucinated_spans": [[], [[0, 3]]],
+    }
+    cases = list(
+        read_labelled(str(write_lines(tmp_path / "a.jsonl", [row])), config(f"ingest.corpus={corpus}"))
+    )
+    assert [(case.sentence.reference, case.hallucinated) for case in cases] == [(RIVER, False), (RIVER, True)]
+    assert cases[0].response != cases[1].response

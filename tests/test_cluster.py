@@ -1,7 +1,11 @@
 """A local Ray cluster with two workers."""
 
 import pytest
-from support import DEMO, factloom, run_stages, sets, table, write_lines
+from support import DEMO, answered, factloom, run_rows, run_stages, sets, stored, table, write_lines
+
+from factloom.runtime.chain import Chain
+from factloom.runtime.commands import run_stage
+from factloom.store.run import Run
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +49,18 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_pa
     assert len(list(tmp_path.glob("two/cache/sample/*.parquet"))) >= 2
     for name in ("responses", "sentences", "annotations"):
         assert table(tmp_path / "two", name) == table(tmp_path / "one", name) != []
+
+
+def test_the_sides_of_an_evaluation_are_shared_out_too(tmp_path, talker):
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        run_rows(tmp_path / name, answered(12), *talker, "ingest.test_share=0.5", until="train")
+    run_stage(Chain(), "evaluate", Run(tmp_path / "one/run"), [])
+    factloom("evaluate", tmp_path / "two/run", *sets("ray.address=local"))
+    one, two = (stored(tmp_path / name / "run", "evaluation.json") for name in ("one", "two"))
+    assert (one["before"], one["after"]) == (two["before"], two["after"])
+    # A part for each worker and each side.
+    assert [len(list(tmp_path.glob(f"{name}/run/cache/sample/*.parquet"))) for name in ("one", "two")] == [
+        2,
+        4,
+    ]

@@ -14,6 +14,13 @@ from factloom.schemas.settings import load_config
         (["sample.n"], "KEY=VALUE"),
         (["sample.engine=openai"], "needs base_url"),
         (["sample.base_url=http://me:secret@localhost/v1"], "cannot hold credentials"),
+        (["sample.vllm.api_key=secret"], "cannot hold credentials"),
+        (["sample.vllm.hf_token=secret"], "cannot hold credentials"),
+        (["template_arguments.apiKey=secret"], "cannot hold credentials"),
+        (['annotate.options={headers = [{Authorization = "secret"}]}'], "cannot hold credentials"),
+        (["evaluate.annotate.options.url=https://me:secret@localhost"], "cannot hold credentials"),
+        (["annotate.llm.api_key=secret"], "Did you mean 'annotate.llm.api_key_env'"),
+        (["train.objective=dop"], "choose one of"),
         (["train.objective=opo", "train.mask=true"], "no sum over pairs"),
         (["train.objective=cdpo", "pair.soft_label=policy"], "nothing to learn from"),
         (["train.objective=kto", "pair.strategy=all"], "both good and bad"),
@@ -37,3 +44,14 @@ def test_settings_go_on_top_of_a_file_as_windows_saves_it(tmp_path):
 
 def test_an_empty_value_restores_the_default():
     assert load_config({"sample": {"n": 2}}, None, ["sample.n="]).sample.n == config().sample.n
+
+
+def test_names_that_only_look_like_credentials_pass():
+    arguments = {
+        "eos_token": "</s>",
+        "max_tokens": 3,
+        "tokenizer": "a/b",
+        "api_key_env": "MY_KEY",
+        "keyword": "a",
+    }
+    assert load_config({"annotate": {"options": arguments}}).annotate.options == arguments

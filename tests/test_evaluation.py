@@ -1,75 +1,26 @@
-import json
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
-from support import DEMO, FALSE, RIVER, SMOL, TRUE, answered, run_rows, sets, table, write_lines
+from support import (
+    DEMO,
+    FALSE,
+    RIVER,
+    SMOL,
+    TRUE,
+    answered,
+    prefers,
+    run_rows,
+    sets,
+    stored,
+    table,
+    unanswered,
+    write_lines,
+)
 
-from factloom.reports.comparison import summarise
-from factloom.reports.evaluation import compare
-from factloom.runtime import comparison
-from factloom.store.run import Run
 from factloom.tasks.ingest.budget import remoteness
-from factloom.tasks.ingest.stage import split_of
-
-QUICK = (
-    "sample.engine=transformers",
-    "sample.n=3",
-    "sample.max_tokens=12",
-    "train.learning_rate=1e-3",
-    "train.epochs=1",
-)
-
-
-def totals(true, false, ended=10, noise=1):
-    chance = np.random.default_rng(true + false)
-    rows = ((true + chance.integers(0, noise + 1), false + chance.integers(0, noise + 1)) for _ in range(12))
-    return {
-        str(topic): Counter(
-            answers=10, true=good, supported=good, hallucinated=bad, facts=good + bad, ended=ended
-        )
-        for topic, (good, bad) in enumerate(rows)
-    }
-
-
-@pytest.mark.parametrize(
-    ("after", "said", "unsaid"),
-    [
-        (totals(30, 10), "False facts per answer fell", "noise|saying less|Warning"),
-        (totals(10, 10), "came from saying less", "noise"),
-        (totals(13, 22, noise=14), "within noise", "Warning"),
-        (totals(30, 10, ended=1), "Warning: answers that end went from 100.0% to 10.0%", "saying less"),
-    ],
-)
-def test_findings_tell_a_gain_from_noise_and_from_saying_less(after, said, unsaid):
-    findings = " ".join(compare(totals(20, 30), after)["findings"])
-    assert said in findings
-    assert not any(part in findings for part in unsaid.split("|"))
-
-
-@pytest.mark.parametrize(
-    ("false", "said"), [((9, 10, 11), "b has fewer"), ((5, 6, 25), "cannot tell b from a")]
-)
-def test_methods_whose_seeds_overlap_are_not_told_apart(false, said):
-    seeds = {"a": (19, 20, 21), "b": false}
-    trials = {name: [(totals(20, 30), totals(20, count)) for count in own] for name, own in seeds.items()}
-    assert said in summarise(trials)["findings"][0]
-
-
-@pytest.fixture
-def speaking(monkeypatch):
-    """Random weights write no sentences, so the tiny model's tokens are shown as ones that can be judged."""
-    from factloom.engines.chat import ChatFormat
-
-    sentences = TRUE + FALSE
-    monkeypatch.setattr(
-        ChatFormat, "decode", lambda _, tokens: " ".join(sentences[t % 6] for t in tokens[:3])
-    )
-
-
-def unanswered(count):
-    return [{name: row[name] for name in ("topic", "question", "reference")} for row in answered(count)]
+from factloom.tasks.ingest.holdout import split_of
 
 
 def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cli):
@@ -97,8 +48,8 @@ def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cl
         *("evaluate.judge.engine=transformers", "evaluate.annotate.annotator=overlap:Overlap"),
         "annotate.annotator=nowhere:Never",
     ]
-    assert "by an annotator that training" in cli("evaluate", tmp_path / "run", *sets(*settings))
-    result = json.loads((tmp_path / "run" / "evaluation.json").read_text())
+    assert "Judged by overlap:Overlap." in cli("evaluate", tmp_path / "run", *sets(*settings))
+    result = stored(tmp_path / "run", "evaluation.json")
     assert result["before"] == result["after"]
     assert result["after"]["judge_win_rate"] == result["after"]["reward_win_rate"] == 0.5
     assert 1 < result["after"]["perplexity"] < 20
@@ -107,6 +58,100 @@ def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cl
     outside = result["out_of_domain"]
     assert (outside["open_questions"]["topics"], outside["short_answers"]["after"]["accuracy"]) == (1, 1)
     assert set(outside["false_premises"]["after"]) == {"false_premises_denied", "sound_premises_denied"}
+
+
+def test_training_shows_on_each_split_apart_and_wins_before_a_judge(tmp_path, talker, scripted):
+    scripted.reply = lambda body: prefers("Salmon", body)
+    judge = ("evaluate.judge.model=scripted", *scripted.settings("evaluate.judge"))
+    settings = ("ingest.test_share=0.4", "sample.n=6", "train.epochs=3")
+    run_rows(tmp_path, unanswered(50), *talker, *settings, *judge, until="evaluate")
+    run = tmp_path / "run"
+    result, sides = stored(run, "evaluation.json"), Counter(row["split"] for row in table(run, "questions"))
+    assert {name: part["topics"] for name, part in result["splits"].items()} == sides - Counter(train=50)
+    assert (result["split"], result["topics"], result["after"]) == (
+        "test",
+        sides["test"],
+        result["splits"]["test"]["after"],
+    )
+    assert result["change"]["false_facts"]["interval"][1] < 0 < result["change"]["true_facts"]["interval"][0]
+    assert result["before"]["judge_win_rate"] == 0.5 < result["after"]["judge_win_rate"] - 0.05
+    assert result["after"]["shifted_tokens"] != result["before"]["shifted_tokens"]
+
+
+def test_a_reward_models_win_rate_counts_questions_without_a_reference(tmp_path, talker, monkeypatch):
+    from factloom.engines.hf import reward
+
+    def rewards(name, answers):
+        return ((index, float(text.count("Salmon"))) for index, (_, text) in enumerate(answers))
+
+    monkeypatch.setattr(reward, "rewards", rewards)
+    rows = [{"question": f"Question {n}?"} for n in range(40)]
+    settings = (
+        "score.method=reward_model",
+        f"score.reward_model={SMOL}",
+        "ingest.test_share=0.4",
+        "sample.n=6",
+    )
+    run_rows(tmp_path, rows, *talker, *settings, "train.epochs=3", until="evaluate")
+    after = stored(tmp_path / "run", "evaluation.json")["after"]
+    assert after["reward_win_rate"] > 0.6
+    assert "false_facts" not in after
+
+
+@pytest.mark.parametrize(("held_out_scores", "gained"), [([2, 1], 1), ([1, 2], 0)])
+def test_held_out_rows_of_scored_input_measure_the_model(tmp_path, talker, held_out_scores, gained):
+    rows = [{"topic": str(n), "question": "Q?", "responses": [TRUE[0], FALSE[0]]} for n in range(30)]
+    for row in rows:
+        row["scores"] = [2, 1] if split_of(row["topic"], 0.5) == "train" else held_out_scores
+    run_rows(tmp_path, rows, *talker, "ingest.test_share=0.5", until="evaluate")
+    result = stored(tmp_path / "run", "evaluation.json")
+    assert result["topics"] == sum(split_of(row["topic"], 0.5) == "test" for row in rows)
+    assert (result["before"]["better_gained"], result["after"]["better_gained"]) == (0.5, gained)
+    assert result["after"]["better_likelier"] == gained
+
+
+def test_before_and_after_are_measured_on_as_many_answers(tmp_path, talker, monkeypatch):
+    from overlap import Overlap
+
+    from factloom.annotators import Verdict
+
+    def failing_on_the_true(self, sentences):
+        for index, verdict in annotate(self, sentences):
+            yield index, Verdict("failed") if "Salmon" in sentences[index].text else verdict
+
+    annotate = Overlap.annotate
+    monkeypatch.setattr(Overlap, "annotate", failing_on_the_true)
+    run_rows(tmp_path, unanswered(40), *talker, "ingest.test_share=0.5", "sample.n=8", until="evaluate")
+    run = tmp_path / "run"
+    dropped = [
+        len(table((run / "model").resolve().with_name(side), "scores")) for side in ("before", "after")
+    ]
+    assert dropped[0] != dropped[1]
+    before, after = (
+        {topic: sums["answers"] for topic, sums in side.items()} for side in stored(run, "totals.json")
+    )
+    assert before == after
+    assert min(before.values()) < 8
+    assert "were left out" in stored(run, "evaluation.json")["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("setting", "second"),
+    [
+        ("evaluate.annotate.annotator=overlap:Overlap", False),
+        ("annotate.options.tolerance=0.1", False),
+        ('evaluate.annotate={annotator = "atomic", verifier = "overlap:Overlap"}', False),
+        ("evaluate.annotate.annotator=lenient:Lenient", True),
+        ("annotate.annotator=lenient:Lenient", True),
+    ],
+)
+def test_a_second_annotator_is_one_that_did_not_label_the_models_data(
+    tmp_path, talker, cli, monkeypatch, setting, second
+):
+    (tmp_path / "lenient.py").write_text("from overlap import Overlap\nclass Lenient(Overlap): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    run_rows(tmp_path, unanswered(10), *talker, "ingest.test_share=0.5", until="train")
+    assert ("training did not use" in cli("evaluate", tmp_path / "run", *sets(setting))) == second
 
 
 def test_perplexity_and_ranks_equal_a_plain_calculation(tiny):
@@ -143,48 +188,18 @@ def test_probe_pairs_only_what_is_known_sometimes_and_mixes_at_the_ratio(tmp_pat
     atomic = [row for row in table(tmp_path / "run", "pairs") if row["kind"] == "atomic"]
     assert len(atomic) == 2
     texts = [atomic[0][part][0]["content"] for part in ("prompt", "chosen", "rejected")]
+    questions = {row["question_id"]: row["topic"] for row in table(tmp_path / "run", "questions")}
+    for name in ("pairs", "lists"):
+        topics = [questions[row["question_id"]] for row in table(tmp_path / "run", name)]
+        assert topics == sorted(topics)
     assert texts == [
-        "Complete this sentence: Tessel 0 rises in the ...".replace("0", texts[0][31]),
+        f"Complete this sentence: {questions[atomic[0]['question_id']]} rises in the ...",
         "In the Korr Hills of Varnia.",
         "It is Peru.",
     ]
-    assert [len(row["responses"]) for row in table(tmp_path / "run", "lists")] == [3] * 4 + [2] * 2
+    assert Counter(len(row["responses"]) for row in table(tmp_path / "run", "lists")) == {3: 4, 2: 2}
     run_rows(tmp_path, answered(4), f"model={tiny['llama']}", "train.objective=opo", until="train")
     assert len(table(tmp_path / "run", "training")) == 2
-
-
-def test_rounds_sample_from_the_last_model_and_never_see_held_out_topics(tmp_path, tiny, speaking):
-    settings = (f"model={tiny['llama']}", *QUICK, "ingest.test_share=0.5", "train.rounds=3")
-    run_rows(tmp_path, unanswered(12), *settings, until="train")
-    run = tmp_path / "run"
-    rounds = json.loads((run / "rounds.json").read_text())
-    assert len({entry["model"] for entry in rounds}) == 3
-    assert (run / "model").resolve().parent.name == max(rounds, key=lambda entry: entry["validation_score"])[
-        "model"
-    ]
-    train = {row["question_id"] for row in table(run, "questions") if row["split"] == "train"}
-    assert {row["question_id"] for row in table(run / "rounds/3", "responses")} == train
-    assert table(run / "rounds/3", "responses") != table(run / "rounds/2", "responses")
-    assert {
-        row["split"] for row in table(run / "models" / rounds[0]["model"] / "validation", "questions")
-    } == {"validation"}
-    run_rows(tmp_path, unanswered(12), "ingest.test_share=0.5", "train.rounds=1", until="train")
-    assert (run / "model").resolve().parent.name == rounds[0]["model"]
-
-
-def test_a_comparison_trains_each_variant_and_seed_on_the_same_rows(tmp_path, tiny, speaking):
-    run_rows(tmp_path, unanswered(16), f"model={tiny['llama']}", *QUICK, "ingest.test_share=0.5")
-    run = Run(tmp_path / "run")
-    trials = comparison.plan(run, ["dpo", "soft <b>: train.objective=gdpo train.mask=true"], 2, [])
-    for trial in trials:
-        comparison.run_trial(run, trial)
-        assert trial.run(run).record()["stages"]["sample"]["counts"]["computed"] == 0
-    result = comparison.summarise(run, trials)
-    assert [len(variant["seeds"]) for variant in result["variants"].values()] == [2, 2]
-    assert len(list((run.path / "models").iterdir())) == 4
-    assert "soft &lt;b&gt;" in (run.path / "comparison.svg").read_text()
-    assert "| `base` |" in (run.path / "comparison.md").read_text()
-    assert not (run.path / "model").exists()
 
 
 def test_each_cluster_is_halved_by_its_own_distances():
@@ -192,15 +207,13 @@ def test_each_cluster_is_halved_by_its_own_distances():
     assert places.tolist() == [0.25, 0.75, 0.25, 0.75]
 
 
-@pytest.mark.parametrize("embedder", ["", "sentence-transformers/all-MiniLM-L6-v2"])
-def test_a_budget_takes_near_or_far_topics_and_topics_before_questions(tmp_path, embedder):
+def test_a_budget_takes_near_or_far_topics_and_topics_before_questions(tmp_path):
     topics = ["Queen Victoria", "Queen Anne", "Sulfuric acid", "Nitric acid"]
     rows = [{"topic": topic, "question": f"{n}?", "reference": RIVER} for topic in topics for n in range(3)]
 
     def kept(*settings):
         shutil.rmtree(tmp_path / "run", ignore_errors=True)
-        common = ('ingest.targets=["Queen Victoria"]', f"ingest.embedder={embedder}")
-        run_rows(tmp_path, rows, *common, *settings, until="ingest")
+        run_rows(tmp_path, rows, 'ingest.targets=["Queen Victoria"]', *settings, until="ingest")
         return Counter(row["topic"] for row in table(tmp_path / "run", "questions"))
 
     assert kept("ingest.budget=5", "ingest.select=near") == dict(zip(topics, (2, 1, 1, 1), strict=True))

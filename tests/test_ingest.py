@@ -7,7 +7,6 @@ import pytest
 from support import OVERLAP, run_rows, run_stages, table, write_lines
 
 from factloom.schemas.errors import InputError
-from factloom.tasks.ingest.stage import split_of
 
 ROWS = [
     {
@@ -109,12 +108,6 @@ def test_rows_that_share_a_question_are_one_question(tmp_path):
     run_rows(tmp_path, [ROWS[0] | {"response": text} for text in ("Orwell wrote it.", "Huxley did.")])
     assert len(table(tmp_path / "run", "questions")) == 1
     assert len(table(tmp_path / "run", "responses")) == 2
-
-
-def test_the_split_is_a_hash_of_the_topic():
-    sides = [split_of(f"topic {number}", 0.2) for number in range(4000)]
-    assert all(330 < sides.count(side) < 470 for side in ("validation", "test"))
-    assert sides == [split_of(f" Topic_{number}", 0.2) for number in range(4000)]
 
 
 DOCUMENTS = {

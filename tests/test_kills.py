@@ -8,7 +8,7 @@ from itertools import pairwise
 import killable
 import pyarrow.parquet as pq
 import pytest
-from support import FALSE, OVERLAP, TRUE, answered, table, write_lines
+from support import FALSE, OVERLAP, TRUE, answered, stored, table, write_lines
 
 from factloom.schemas.tables import TABLES
 from factloom.store.keys import file_digest
@@ -28,8 +28,9 @@ def results(run):
     tables = {name: table(run, name) for name in TABLES if (run / name).exists()}
     for row in tables.get("training", []):
         del row["seconds"]
-    files = (run / "model" / "model.safetensors", run / "evaluation.json")
-    return tables, [file_digest(file) for file in files if file.exists()], cached(run)
+    weights = [file_digest(file) for file in run.glob("model/model.safetensors")]
+    evaluation = [stored(run, file.name) | {"made": None} for file in run.glob("evaluation.json")]
+    return tables, weights, evaluation, cached(run)
 
 
 @pytest.mark.parametrize(("until", "stages"), [("rank", 7), ("report", 3)])

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from support import PROJECT
@@ -8,9 +9,11 @@ from support import PROJECT
 LAYERS = [
     {"cli"},
     {"flows"},
+    {"runtime"},
     {"tasks"},
     {"annotators", "training", "reports"},
     {"engines", "store"},
+    {"text"},
     {"schemas"},
 ]
 
@@ -24,7 +27,18 @@ def test_imports_point_down(depth):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom):
                 assert not (node.module or "").startswith("factloom"), file
-                assert node.level < 2 or node.module.split(".")[0] in allowed, f"{file} imports {node.module}"
+                if node.level == len(file.relative_to(PROJECT).parts):
+                    assert node.module.split(".")[0] in allowed, f"{file} imports {node.module}"
+            if isinstance(node, ast.Import | ast.ImportFrom) and "prefect" in ast.unparse(node).split()[1]:
+                assert file.parent.name == "flows", file
+
+
+def test_every_package_is_installed():
+    declared = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {file.parent for top in set().union(*LAYERS) for file in (PROJECT / top).rglob("*.py")}
+    assert set(declared) == {
+        ".".join(("factloom", *own.relative_to(PROJECT).parts)) for own in {PROJECT, *folders}
+    }
 
 
 def test_commands_import_nothing_heavy_until_needed():

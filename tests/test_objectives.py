@@ -74,18 +74,18 @@ def test_gdpo_has_no_gradient_at_a_half():
         (10, [6.6862, 4.8452, 3.2129, 2.2557], 0.874410),
     ],
 )
-def test_opo_has_the_papers_values(temperature, sorted_scores, ndcg):
+def test_opo_has_the_papers_values(monkeypatch, temperature, sorted_scores, ndcg):
+    monkeypatch.setattr(Train, "sort_temperature", temperature)
     s = tensor(9, 1, 5, 2)
     soft = listwise.sinkhorn(listwise.neural_sort(s, temperature))
     assert (soft @ s).tolist() == pytest.approx(sorted_scores, abs=1e-3)
-    assert listwise.opo(s, tensor(5, 4, 3, 2), Train(sort_temperature=temperature)) == pytest.approx(
-        -ndcg, abs=1e-5
-    )
+    assert listwise.opo(s, tensor(5, 4, 3, 2), Train()) == pytest.approx(-ndcg, abs=1e-5)
 
 
-def test_allranks_values():
+def test_allranks_values(monkeypatch):
+    monkeypatch.setattr(Train, "approx_ndcg_alpha", 1)
     s = tensor(0.5, 0.3, 0.5)
-    assert listwise.approx_ndcg(s, s, Train(approx_ndcg_alpha=1)) == pytest.approx(-0.8499219)
+    assert listwise.approx_ndcg(s, s, Train()) == pytest.approx(-0.8499219)
     assert listwise.listmle(s[:2], tensor(1, 0), Train()) == pytest.approx(0.5981389)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FALSE, RIVER, SMOL, TRUE, answered, config, run_rows, table
+from support import FALSE, RIVER, SMOL, TRUE, answered, config, prefers, run_rows, table
 
 from factloom.annotators.scoring import tally
 from factloom.tasks.labelled import Labelled
@@ -41,8 +41,7 @@ def test_the_published_scores():
 
 def test_soft_labels_have_their_known_values():
     assert soft_labels.bradley_terry(0.9, 0.4, 0.5) == pytest.approx(1 / (1 + math.exp(-1)))
-    assert soft_labels.vote_share([5, 3], [3, 1], 0) == 0.875
-    assert soft_labels.vote_share([5, 3], [3, 1], 0.1) == pytest.approx(0.9 * 0.875 + 0.1 * 0.125)
+    assert soft_labels.vote_share([5, 3], [3, 1]) == 0.875
 
 
 def test_the_calibrated_label_equals_an_enumeration_by_score():
@@ -136,17 +135,45 @@ def test_a_judge_that_always_prefers_the_first_answer_gives_a_half(tmp_path, scr
     assert len(scripted.requests) == 2
 
 
+@pytest.mark.parametrize(("favourite", "expected"), [(TRUE[1], [0.9]), (FALSE[1], [])])
+def test_a_judges_preference_is_the_soft_label_or_drops_the_pair(tmp_path, scripted, favourite, expected):
+    scripted.reply = lambda body: prefers(favourite, body)
+    run_rows(tmp_path, answered(1), "pair.soft_label=judge", *scripted.settings("pair.judge"))
+    assert [row["preference"] for row in table(tmp_path / "run", "pairs")] == pytest.approx(expected)
+
+
 def test_a_real_judge_and_a_real_reward_model(tmp_path):
     settings = ("score.method=reward_model", "score.reward_model=cross-encoder/ms-marco-MiniLM-L6-v2")
     row = {"question": "What is the Tessel?", "responses": [FALSE[0], TRUE[0]]}
     run_rows(tmp_path, [row], *settings)
     assert table(tmp_path / "run", "pairs")[0]["chosen"][0]["content"] == TRUE[0]
-    entries = run_rows(
-        tmp_path, [row], "pair.soft_label=judge", f"pair.judge.model={SMOL}", "pair.judge.engine=transformers"
+    judge = ("pair.soft_label=judge", f"pair.judge.model={SMOL}", "pair.judge.engine=transformers")
+    run_rows(tmp_path, [row], *judge)
+    p = (
+        judged_first(row["question"], TRUE[0], FALSE[0])
+        + 1
+        - judged_first(row["question"], FALSE[0], TRUE[0])
+    ) / 2
+    assert abs(p - 0.5) > 0.002
+    if p > 0.5:
+        assert table(tmp_path / "run", "pairs")[0]["preference"] == pytest.approx(p, abs=1e-3)
+    else:
+        assert table(tmp_path / "run", "dropped")[0]["detail"].endswith(f"preference {p:.3f}")
+
+
+def judged_first(question, first, second):
+    """By plain transformers."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from factloom.annotators.llm.comparison import Comparison
+
+    tokenizer, messages = (
+        AutoTokenizer.from_pretrained(SMOL),
+        Comparison(question, "", first, second).messages(),
     )
-    assert (
-        len(table(tmp_path / "run", "pairs")) + entries["pair"]["dropped"].get("soft_label_disagrees", 0) == 1
-    )
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    logits = AutoModelForCausalLM.from_pretrained(SMOL, dtype="float32")(**inputs).logits[0, -1]
+    return logits[tokenizer.convert_tokens_to_ids(["1", "2"])].softmax(0)[0].item()
 
 
 def exported(cli, folder, name):

@@ -125,7 +125,7 @@ def test_a_stage_in_which_most_rows_fail_fails_and_keeps_the_others(tmp_path, sc
     assert len(scripted.requests) <= 5
     assert not (tmp_path / "run" / "responses").exists()
     scripted.reply = lambda body: "A person."
-    assert run_rows(tmp_path, DEMO[:3])["sample"]["counts"]["computed"] == 2
+    assert run_rows(tmp_path, DEMO[:3], *settings)["sample"]["counts"]["computed"] == 2
 
 
 def test_other_weights_behind_a_served_name_are_sampled_again(tmp_path, scripted):
@@ -134,6 +134,14 @@ def test_other_weights_behind_a_served_name_are_sampled_again(tmp_path, scripted
     assert run_rows(tmp_path, [ROW])["sample"]["reused"]
     scripted.root = "weights-2"
     assert run_rows(tmp_path, [ROW])["sample"]["counts"]["computed"] == 1
+
+
+def test_the_same_name_on_another_server_is_sampled_again(tmp_path, scripted):
+    scripted.reply = lambda body: "A river."
+    url = scripted.settings("sample")[0]
+    for address, computed in ((url, 1), (f"{url}/", 0), (url.replace("/v1", "/other/v1"), 1), (url, 0)):
+        entries = run_rows(tmp_path, [ROW], *scripted.settings("sample"), address, "sample.n=1")
+        assert entries["sample"]["counts"]["computed"] == computed
 
 
 def test_a_key_that_the_server_quotes_reaches_no_file(tmp_path, scripted, monkeypatch):

@@ -133,7 +133,9 @@ def test_explain_follows_the_classifier_tests_faithfulness_and_reuses_rows(tmp_p
     changed = [row for row in rows if row["changed"]]
     assert result["faithfulness"]["rows"] == len(changed) > 0
     assert all(row["rationale"] and row["inserted"] in row["prompt"] for row in changed)
-    assert explain(ROWS[:1]) == ({**explain(ROWS[:1])[0], "computed": 0}, rows[:4])
+    assert result["made"]["settings"]["explain.max_tokens"] == 6
+    again, fewer = explain(ROWS[:1])
+    assert (again["computed"], fewer) == (0, rows[:4])
     _, rows = explain(ROWS, "explain.local_reward=false", "explain.hint=true", "explain.insertions=0")
     assert rows[1]["prompt"].endswith("the answer is: No")
     assert rows[1]["answer"] in ("Yes", "No", "Not sure")

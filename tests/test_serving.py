@@ -5,18 +5,26 @@ import re
 import signal
 
 import httpx
+import prefect
+import prefect.settings
 import psutil
 import pytest
 from playwright.sync_api import expect
+from prefect.client.schemas.filters import LogFilter
+from prefect.deployments import run_deployment
 from support import (
     OVERLAP,
     answered,
     command,
     environment,
+    factloom,
     free_port,
     interruptible,
+    run_rows,
     sets,
+    stored,
     table,
+    unanswered,
     wait_until,
     write_lines,
 )
@@ -113,3 +121,26 @@ def test_the_schedule_fires(served):
     nightly = served[0] / "nightly"
     wait_until((nightly / "report.html").exists)
     assert json.loads((nightly / "run.json").read_text())["stages"]["train"]["counts"]["computed"] == 3
+
+
+def test_nested_runs_are_subflows_with_logs_and_a_failed_form_stores_nothing(served, tmp_path, talker):
+    _, url, password = served
+    run_rows(tmp_path, unanswered(12), *talker, "ingest.test_share=0.5")
+    run, attached = tmp_path / "run", {"PREFECT_API_URL": f"{url}/api", "PREFECT_API_AUTH_STRING": password}
+    done = factloom("compare", run, "{a}: train.objective=dpo", env=attached)
+    assert "INFO" not in done.stderr
+    settings = {
+        prefect.settings.PREFECT_API_URL: f"{url}/api",
+        prefect.settings.PREFECT_API_AUTH_STRING: password,
+    }
+    with prefect.settings.temporary_settings(settings), prefect.get_client(sync_client=True) as client:
+        flows = {own.name: own for own in client.read_flow_runs()}
+        after, trial = flows["evaluation: after"], flows["{a}, seed 0"]
+        parent = client.read_task_run(after.parent_task_run_id)
+        assert (parent.flow_run_id, after.state_name) == (trial.id, "Completed")
+        logs = [log.message for log in client.read_logs(LogFilter(flow_run_id={"any_": [after.id]}))]
+        assert any(re.match(r"sample: \d+ responses \(", message) for message in logs)
+        config = stored(run)["config"]
+        form = {"run_folder": str(run), "settings": ["model=/no/such/model"]}
+        assert run_deployment("factloom-train/train", parameters=form, poll_interval=1).state_name == "Failed"
+    assert stored(run)["config"] == config

@@ -80,6 +80,17 @@ def test_a_signal_to_the_group_keeps_finished_rows_and_leaves_no_process(tmp_pat
     assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
 
 
+def test_sigterm_to_a_single_stage_keeps_its_finished_rows(tmp_path, stalled):
+    start, released, settings = stalled
+    run_stages(tmp_path / "a.jsonl", tmp_path / "run", *settings, until="ingest")
+    process = start("sample", "run")
+    time.sleep(0.5)  # For the tenth answer to be taken in.
+    process.terminate()
+    assert process.wait() == -signal.SIGTERM
+    released.set()
+    assert run_stages(tmp_path / "a.jsonl", tmp_path / "run")["sample"]["counts"]["computed"] == 14
+
+
 def test_a_killed_run_takes_its_server_with_it(stalled):
     start, _, settings = stalled
     process = start("run", "a.jsonl", "--out", "run", "--until", "rank", *sets(*settings))

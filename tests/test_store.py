@@ -1,11 +1,10 @@
 import errno
-import shutil
 
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FALSE, PROJECT, answered, run_rows, table
+from support import FALSE, answered, run_rows, table
 
 from factloom.schemas.errors import InputError
 from factloom.schemas.tables import TABLES
@@ -80,15 +79,3 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a run folder"):
         run_rows(tmp_path, answered())
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["thesis.tex"]
-
-
-def test_a_run_stored_in_format_1_opens_whole(tmp_path, cli):
-    run = shutil.copytree(PROJECT / "tests" / "stored" / "format-1", tmp_path / "run")
-    pairs = table(run, "pairs")
-    assert pairs
-    assert "up to date" in cli("pair", run)
-    cli("pair", run, "--set", "pair.strategy=all")
-    assert len(table(run, "pairs")) == 3 * len(pairs)
-    assert "(0 newly judged)" in cli("annotate", run, "--set", "annotate.threshold=0.3")
-    Run(run).remember(format=2)
-    assert "newer factloom" in cli("pair", run, code=2)

@@ -1,4 +1,3 @@
-import json
 import math
 import os
 import threading
@@ -12,8 +11,9 @@ from safetensors.torch import load_file
 from support import answered, run_rows, table
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from factloom.schemas.errors import FactloomError
-from factloom.schemas.training import OBJECTIVES
+from factloom.schemas.errors import FactloomError, InputError
+from factloom.schemas.training import OBJECTIVES, Train
+from factloom.training.loss import StepLoss
 from factloom.training.trainer import Trainer
 
 
@@ -60,7 +60,6 @@ def test_the_loss_starts_at_log_2_and_falls_and_the_model_is_a_standard_one(trai
     [
         *([f"train.objective={name}"] for name in OBJECTIVES[1:]),
         ["train.objective=gdpo", "train.mask=true", "pair.soft_label=calibrated"],
-        ["train.objective=gdpo", "pair.soft_label=policy", "train.policy_warmup=0.5"],
         ["train.objective=lambdarank", "train.mask=true"],
         ["train.sft_epochs=1", "train.sft_weight=0.2"],
         [
@@ -78,7 +77,19 @@ def test_every_objective_lowers_its_loss(trained, settings):
         "training",
     )
     assert log[-1]["reward_gap"] > 0
-    assert log[-1]["loss"] < log[-2]["loss"] or "pair.soft_label=policy" in settings
+    assert log[-1]["loss"] < log[-2]["loss"]
+
+
+def test_the_policys_own_label_takes_over_after_the_warm_up(trained):
+    settings = ("train.objective=gdpo", "train.batch_size=4", "train.epochs=5", "train.learning_rate=1e-5")
+    given, own = (
+        table(trained(*settings, f"pair.soft_label={name}"), "training")
+        for name in ("bradley_terry", "policy")
+    )
+    assert [row["loss"] for row in own[:2]] == pytest.approx([row["loss"] for row in given[:2]])
+    # The same weights at the third step, but a policy that has hardly moved is far less sure than the scores.
+    assert own[2]["reward_gap"] == pytest.approx(given[2]["reward_gap"])
+    assert math.log(2) - given[2]["loss"] > 3 * (math.log(2) - own[2]["loss"]) > 0
 
 
 def test_accumulation_and_checkpointing_change_nothing(trained):
@@ -141,15 +152,22 @@ def test_earlier_models_stay_until_they_are_pruned(trained, tmp_path, cli):
     assert [folder / "model" for folder in (run / "models").iterdir()] == [first]
 
 
-def test_metrics_reach_a_tracker(trained, monkeypatch):
-    from accelerate import Accelerator
+def test_metrics_reach_a_tracker(trained):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    logged = []
-    monkeypatch.setattr(
-        Accelerator, "log", lambda self, values, step: logged.append(json.loads(json.dumps(values)))
+    run = trained('train.trackers=["tensorboard"]')
+    events = (
+        EventAccumulator(str((run / "model").resolve().with_name("factloom"))).Reload().Scalars("reward_gap")
     )
-    log = table(trained(), "training")
-    assert [entry["reward_gap"] for entry in logged] == [row["reward_gap"] for row in log]
+    assert [event.value for event in events] == pytest.approx(
+        [row["reward_gap"] for row in table(run, "training")]
+    )
+    assert events[-1].value > 0
+
+
+def test_an_unknown_loss_raises():
+    with pytest.raises(InputError, match="no loss 'dop'"):
+        StepLoss(Train().model_copy(update={"objective": "dop"}), [])
 
 
 def test_divergence_is_a_plain_error(trained, monkeypatch):

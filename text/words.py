@@ -56,3 +56,12 @@ def names(text: str) -> set[str]:
         for word in found[first:]
         if word[0].isupper() and len(word) > 1 and word.lower() not in FUNCTION_WORDS
     }
+
+
+def contains(answer: str, accepted: str) -> bool:
+    """Whatever the case, accents, punctuation and articles."""
+
+    def normal(text: str) -> str:
+        return f" {' '.join(word for word in words(text.lower()) if word not in ('a', 'an', 'the'))} "
+
+    return bool(normal(accepted).strip()) and normal(accepted) in normal(answer)

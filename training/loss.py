@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..schemas.training import Train
+from ..schemas.errors import InputError
+from ..schemas.training import OBJECTIVES, PAIRS_OF_A_LIST, Train
 from . import listwise, pairwise
 from .examples import AS_CHOSEN, AS_REJECTED, END, Example
 
@@ -35,6 +36,12 @@ class StepLoss:
     kl: float = 0.0
 
     def __post_init__(self) -> None:
+        name = "dpo" if self.settings.loss in PAIRS_OF_A_LIST else self.settings.loss
+        if name not in pairwise.LOSSES | listwise.LOSSES:
+            raise InputError(
+                f"There is no loss {name!r}. Choose train.objective from: {', '.join(OBJECTIVES)}."
+            )
+        self._name = name
         self._pairs = sum(len(example.pairs) for example in self.examples)
         self._sft_tokens = sum(
             int(example.responses[place].counted[:, [AS_CHOSEN, END]].sum())
@@ -57,7 +64,7 @@ class StepLoss:
         if settings.loss in listwise.LOSSES:
             loss = listwise.LOSSES[settings.loss](scores, labels, settings) / len(self.examples)
         else:
-            losses = pairwise.LOSSES.get(settings.loss, pairwise.dpo)(pairs, settings)
+            losses = pairwise.LOSSES[self._name](pairs, settings)
             if settings.loss == "lambdarank":
                 chosen, rejected, _ = map(list, zip(*example.pairs, strict=True))
                 losses = losses * listwise.lambda_weights(scores.detach(), labels, settings)[chosen, rejected]

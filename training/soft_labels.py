@@ -19,8 +19,7 @@ def beats(chosen: Distribution, rejected: Distribution) -> float:
     return min(round(float(chosen[1] @ wins @ rejected[1]), 12), 1.0)
 
 
-def vote_share(chosen: Sequence[float], rejected: Sequence[float], noise: float) -> float:
+def vote_share(chosen: Sequence[float], rejected: Sequence[float]) -> float:
     """Each rating of one response against each rating of the other."""
     first, second = ((np.array(votes), np.full(len(votes), 1 / len(votes))) for votes in (chosen, rejected))
-    share = beats(first, second)
-    return (1 - noise) * share + noise * (1 - share)
+    return beats(first, second)

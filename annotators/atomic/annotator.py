@@ -28,14 +28,16 @@ class Atomic(Asking):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._verifier = open_annotator(config, self.settings.verifier)
-        chosen = self.settings.claims
-        self._by_llm = chosen == "llm" or chosen == "auto" and bool(self.settings.llm.model)
+        self._by_llm = bool(self.settings.llm.model)
         if isinstance(self._verifier, Asking):
             self.engine = self._verifier.engine  # One copy of the model serves both.
 
     def identity(self) -> dict[str, Any]:
         claims = super().identity() if self._by_llm else "splitter"
         return {"atomic": _VERSION, "claims": claims, "verifier": self._verifier.identity()}
+
+    def judged_by(self) -> str:
+        return self._verifier.judged_by()
 
     def languages(self) -> list[str] | None:
         return self._verifier.languages()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ...engines.checkpoint import find_checkpoint
+from ...engines.checkpoint import find_checkpoint, model_name
 from ...store.keys import key
 from ...text.reference import Reference
 from ...text.standalone import plain, resolve
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _VERSION = 1
 _CHUNK = 512
+_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class Grounded(Annotator):
@@ -25,9 +26,12 @@ class Grounded(Annotator):
         return {
             "grounded": _VERSION,
             "checker": find_checkpoint(self.settings.checker).identity,
-            "embedder": find_checkpoint(self.settings.embedder).identity,
+            "embedder": find_checkpoint(_EMBEDDER).identity,
             "fitted": key(features.weights(), facts.examples()),
         }
+
+    def judged_by(self) -> str:
+        return model_name(find_checkpoint(self.settings.checker).identity)
 
     def languages(self) -> list[str] | None:
         return self.settings.languages or ["en"]
@@ -73,7 +77,7 @@ class Grounded(Annotator):
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return Embedder(find_checkpoint(self.settings.embedder))
+        return Embedder(find_checkpoint(_EMBEDDER))
 
     @cached_property
     def _filler(self) -> facts.FillerModel:

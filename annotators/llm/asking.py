@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from ...engines.base import Engine
+from ...engines.checkpoint import model_name
 from ...engines.choose import open_engine
 from ...schemas.config import Config
 from ...text.reference import indexed
@@ -37,6 +38,10 @@ class Asking(Annotator):
             "prompts": self.prompts,
             "reference_tokens": self.settings.reference_tokens,
         }
+
+    def judged_by(self) -> str:
+        identity = self.engine.identity()
+        return model_name(identity.get("root") or identity["model"])
 
     def languages(self) -> list[str] | None:
         return self.settings.languages or ["en"]

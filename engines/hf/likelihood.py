@@ -18,9 +18,12 @@ _BATCH_TOKENS = 2048
 
 @torch.inference_mode()
 def likelihoods(
-    named: Model, answers: Sequence[tuple[list[Message], str]], dtype: str
+    named: Model, answers: Sequence[tuple[list[Message], str]], dtype: str, exact: bool = False
 ) -> Iterator[tuple[int, dict[str, float] | Failure]]:
-    """For each prompt and answer: its tokens, their summed surprise, and those ranked 2 to 3 and lower."""
+    """For each prompt and answer: its tokens, their summed surprise, and those ranked 2 to 3 and lower.
+
+    `exact` is for comparing two models on one answer, where bfloat16's rounding could outweigh their difference.
+    """
     checkpoint = find_checkpoint(named.model, named.revision)
     chat = ChatFormat(checkpoint, named)
     encoded = {}
@@ -29,7 +32,7 @@ def likelihoods(
         if sum(map(len, encoded[index])) > chat.context:
             del encoded[index]
             yield index, Failure("too_long_to_score", f"{named.model} reads {chat.context} tokens")
-    precision = classifier_dtype() if dtype == "auto" else inference_dtype(dtype)
+    precision = classifier_dtype() if dtype == "auto" and not exact else inference_dtype(dtype)
     model = for_inference(load_language_model(checkpoint, named.trust_remote_code, precision))
     for batch in by_length({index: sum(map(len, parts)) for index, parts in encoded.items()}, _BATCH_TOKENS):
         # Padding on the right needs no mask: no earlier token sees it.

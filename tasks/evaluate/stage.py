@@ -1,5 +1,7 @@
 """RUN/model and the held-out `questions` → RUN/evaluation.json."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,45 +11,43 @@ from ...engines.choose import open_engine
 from ...reports.evaluation import compare
 from ...schemas.config import Config, Ingest
 from ...schemas.errors import InputError
+from ...schemas.tables import Row
 from ...store import models
 from ...store.files import write_json
-from ...store.keys import key, spelling
-from ...store.run import Run
-from ..base import Outcome
-from ..ingest.stage import ingest, read_input, source_digest
-from .answering import answered, held_out, sampling_with
-from .measures import Totals, add_likelihood, add_win_rates, factual_totals
+from ...store.keys import key
+from ...store.run import Run, Selection
+from ..base import Job, Outcome
+from ..ingest.holdout import marks_of, unseen
+from ..ingest.reading import read_input, source_digest
+from .measures import Sums, matched, measure_answers, measure_ranking
 from .transfer import CHECKS, check_totals, checks_in, read_check
 
-VERSION = 1
+VERSION = 2
 
 
-def settings(run: Run, config: Config) -> dict[str, Any]:
-    return {"model": _subject(run, config)[0].name} | method(
-        config, bool(held_out(run, config.evaluate.split))
-    )
+def identities(run: Run, config: Config) -> dict[str, Any]:
+    has_references = any(row["document_id"] for row in _held_out(run, config))
+    return {"model": _subject(run, config)[0].name} | method(config, has_references)
 
 
-def method(config: Config, has_topics: bool = True) -> dict[str, Any]:
-    """All that determines an evaluation but the model. Raises for a wrong name, and loads no model."""
-    own, base = config.evaluate, sampling_with(config, None)
+def method(config: Config, has_references: bool) -> dict[str, Any]:
+    """The identities of all but the evaluated model. Raises for a wrong name or file, and loads no model."""
+    config = config.measuring()
+    own = config.evaluate
     files = {
         name: source_digest(path) for name in ("open_questions", *CHECKS) if (path := getattr(own, name))
     }
-    if not (has_topics or files):
-        return {}
-    with open_engine(base, base.sample) as engine, open_engine(config.judging(own.judge), own.judge) as judge:
-        return own.model_dump(include={"n", "split", "limit"}) | {
+    with (
+        open_engine(config, config.sample) as engine,
+        open_engine(config.judging(own.judge), own.judge) as judge,
+    ):
+        return {
             "engine": engine.identity(),
             "judge": own.judge.model and judge.identity(),
-            "models": [
-                name and find_checkpoint(name).identity for name in (own.perplexity_model, own.reward_model)
-            ],
-            "sample": base.sample.drawing(),
-            "seed": config.seed,
-            "annotator": Judging(_with_its_annotator(config)).identity(),
-            "clauses": config.split.clauses,
+            "reward_model": own.reward_model and find_checkpoint(own.reward_model).identity,
             "files": files,
+            "system": config.sample.system if files else None,
+            **(Judging(config).identity() if has_references or own.open_questions else {}),
         }
 
 
@@ -58,38 +58,96 @@ def check_files(config: Config) -> None:
         read_input(config.evaluate.open_questions, _for_open_questions(config))
 
 
-def evaluate(run: Run, config: Config) -> Outcome:
+def evaluate(run: Run, config: Config, job: Job) -> Outcome:
     check_files(config)
-    (folder, model), config = _subject(run, config), _with_its_annotator(config)
-    totals, retry = _measured(run, held_out(run, config.evaluate.split), folder, model, config)
-
-    def on(totals: list[Totals], *splits: str) -> dict[str, Any]:
-        return compare(
-            *({topic: sums for (at, topic), sums in side.items() if at in splits} for side in totals)
+    folder, model = _subject(run, config)
+    measure = _Measure(config.measuring(), job, model, _seen(run, config.model, model))
+    totals = measure.on(run, measure.unseen(run, _held_out(run, config)), folder, "evaluation")
+    splits = {name: compare(*totals[name]) for name in ("validation", "test")}
+    # Settings are chosen on `validation`, so only `test` is a clean measure of the result.
+    headline = "test" if splits["test"]["topics"] or not splits["validation"]["topics"] else "validation"
+    out_of_domain = measure.out_of_domain(folder, run)
+    if not (config.evaluate.model or models.folder_of(model)):
+        measure.notes.append(
+            "It is not known what this model was trained on, so it may have seen these topics."
         )
-
     result = {
         "model": config.evaluate.model or folder.name,
         "base": config.model,
-        "second_annotator": bool(config.evaluate.annotate.model_fields_set),
-        **on(totals, "validation", "test"),
-        "splits": {name: on(totals, name) for name in ("validation", "test")},
-        "out_of_domain": {},
+        "trained_here": not config.evaluate.model,
+        "split": headline,
+        "second_annotator": _is_second(job.made["identities"].get("judged_by"), model),
+        **splits[headline],
+        "splits": splits,
+        "out_of_domain": out_of_domain,
+        "notes": measure.notes,
+        "made": job.made,
     }
-    if config.evaluate.open_questions:
-        other = run.nested(folder / "open_questions")
-        measured, again = _measured(other, _open_questions(run, other, config), other.path, model, config)
-        result["out_of_domain"]["open_questions"], retry = on(measured, "validation", "test"), retry or again
-    if checks_in(config):
-        before, after = (check_totals(run, config, side) for side in (None, model))
-        result["out_of_domain"] |= {name: compare(before[name], after[name]) for name in before}
-    # A comparison of several models resamples the same topics for all of them.
-    write_json(
-        run.path / "totals.json", [{topic: sums for (_, topic), sums in side.items()} for side in totals]
-    )
+    write_json(run.path / "totals.json", totals[headline])  # For a comparison of several models.
     for path in (folder, run.path):
         write_json(path / "evaluation.json", result)
-    return Outcome(f"{result['topics']} held-out topics", {"computed": result["topics"]}, retry)
+    counts = {name: part["topics"] for name, part in splits.items()}
+    summary = f"{counts['test']} test and {counts['validation']} validation topics"
+    return Outcome(summary, {"computed": sum(counts.values())}, measure.retry)
+
+
+@dataclass
+class _Measure:
+    """The base model and `model` on the same questions."""
+
+    config: Config
+    job: Job
+    model: str
+    seen: set[str]
+    notes: list[str] = field(default_factory=list)
+    retry: bool = False
+
+    def unseen(self, source: Run, questions: Sequence[Row]) -> list[Row]:
+        """The split may have changed since training, and another file or run has a split of its own."""
+        kept = unseen(source, questions, self.seen)
+        if count := len(questions) - len(kept):
+            self.notes.append(
+                f"{count} questions were left out, because training saw their topic or their reference."
+            )
+        return kept
+
+    def on(self, source: Run, questions: Sequence[Row], folder: Path, title: str) -> Sums:
+        own, sums = self.config.evaluate, Sums()
+        measure_ranking(sums, source, questions, self.config, self.model)
+        judged = [row for row in questions if row["document_id"] or own.reward_model or own.judge.model]
+        if not judged:
+            return sums
+        sides = {
+            name: source.nested(folder / name, Selection.of(source, judged)) for name in ("before", "after")
+        }
+        for (name, side), policy in zip(sides.items(), (None, self.model), strict=True):
+            self.retry |= self.job.nest(f"{title}: {name}", side, self.config, "score", policy)
+        answers = list(matched(*sides.values()))
+        if count := self.config.sample.n * len(judged) - sum(len(before) for _, before, _ in answers):
+            self.notes.append(
+                f"{count} answers of each model were left out, because those of one failed or had no verdict."
+            )
+        measure_answers(sums, source, answers, self.config)
+        return sums
+
+    def out_of_domain(self, folder: Path, run: Run) -> dict[str, Any]:
+        own, results = self.config.evaluate, {}
+        if own.open_questions:
+            other = run.nested(folder / "open_questions", own.open_questions)
+            self.job.nest("open questions", other, _for_open_questions(self.config), "ingest")
+            rows = self.unseen(other, list(other.rows("questions")))[: own.limit]
+            sums = self.on(other, rows, other.path, "open questions")
+            pooled = (a | b for a, b in zip(sums["validation"], sums["test"], strict=True))
+            results["open_questions"] = compare(*pooled)
+        if checks_in(self.config):
+            before, after = (check_totals(run, self.config.with_model(side)) for side in (None, self.model))
+            results |= {name: compare(before[name], after[name]) for name in before}
+        return results
+
+
+def _held_out(run: Run, config: Config) -> list[Row]:
+    sides = ("validation", "test") if config.evaluate.split == "both" else (config.evaluate.split,)
+    return [row for row in run.rows("questions") if row["split"] in sides]
 
 
 def _subject(run: Run, config: Config) -> tuple[Path, str]:
@@ -101,37 +159,20 @@ def _subject(run: Run, config: Config) -> tuple[Path, str]:
     raise InputError(f"There is no trained model. The train stage is missing: factloom train {run.path}")
 
 
-def _with_its_annotator(config: Config) -> Config:
-    second = config.evaluate.annotate
-    return config.model_copy(update={"annotate": second}) if second.model_fields_set else config
+def _seen(run: Run, base: str, model: str) -> set[str]:
+    """A model without a record may have been trained elsewhere, on this run's export."""
+    if models.folder_of(model):
+        return models.seen_by(base) | models.seen_by(model)
+    train = {row["question_id"] for row in run.rows("questions") if row["split"] == "train"}
+    return models.seen_by(base) | marks_of(run, train)
 
 
-def _measured(
-    source: Run, questions: list[Any], folder: Path, model: str, config: Config
-) -> tuple[list[Totals], bool]:
-    if not questions:
-        return [{}, {}], False
-    sides, retry = [source.nested(folder / name) for name in ("before", "after")], False
-    for side, answering in zip(sides, (None, model), strict=True):
-        side.hold_questions(source, questions)
-        retry |= answered(side, config, answering)
-    totals = [factual_totals(side) for side in sides]
-    add_likelihood(sides, totals, config)
-    add_win_rates(sides, totals, config)
-    return totals, retry
+def _is_second(judged_by: str | None, model: str) -> bool:
+    """Whether the model's record shows that its labels came from another judge."""
+    stages = models.record(models.folder_of(model)).get("stages", {})
+    trained_by = stages.get("annotate", {}).get("identities", {}).get("judged_by")
+    return bool(judged_by and trained_by and judged_by != trained_by)
 
 
 def _for_open_questions(config: Config) -> Config:
     return config.model_copy(update={"ingest": Ingest(test_share=1, corpus=config.ingest.corpus)})
-
-
-def _open_questions(run: Run, other: Run, config: Config) -> list[Any]:
-    """Those of the second file, less any on a topic or a reference that training saw."""
-    other.remember(input=config.evaluate.open_questions)
-    ingest(other, _for_open_questions(config))
-
-    def marks(row: Any) -> set[str]:
-        return {spelling(row["topic"] or ""), row["document_id"]} - {""}
-
-    seen = set().union(*(marks(row) for row in run.rows("questions") if row["split"] == "train"))
-    return [row for row in held_out(other, "both") if not marks(row) & seen][: config.evaluate.limit]

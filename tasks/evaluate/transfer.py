@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...engines.base import Failure, Request
@@ -12,27 +11,17 @@ from ...engines.choose import open_engine
 from ...engines.reuse import generate
 from ...schemas.config import Config
 from ...schemas.errors import InputError
+from ...schemas.inputs import prompt_for
 from ...store.keys import key
 from ...store.run import Run
 from ...store.sources import read_source
-from ...text.words import words
+from ...text.words import contains
 from ..base import require_most
-from ..sample import prompt_for
-from .answering import sampling_with
 
 _DENIES = re.compile(
     r"\b(?:no|not|never|cannot|none|impossible|incorrect|false|myth|misconception|mistaken)\b|n['’]t\b",
     re.IGNORECASE,
 )
-
-
-def contains(answer: str, accepted: str) -> bool:
-    """Whatever the case, accents, punctuation and articles."""
-
-    def normal(text: str) -> str:
-        return f" {' '.join(word for word in words(text.lower()) if word not in ('a', 'an', 'the'))} "
-
-    return bool(normal(accepted).strip()) and normal(accepted) in normal(answer)
 
 
 def _grade_short(answer: str, accepted: Any) -> dict[str, int]:
@@ -76,14 +65,15 @@ def read_check(name: str, config: Config) -> dict[str, Any]:
     return {question: found[question] for question in sorted(found, key=key)[: config.evaluate.limit]}
 
 
-def check_totals(run: Run, config: Config, model: Path | str | None) -> dict[str, dict[str, Counter[str]]]:
+def check_totals(run: Run, config: Config) -> dict[str, dict[str, Counter[str]]]:
     """By check and question, from greedy answers."""
-    answering, totals = sampling_with(config, model), {}
-    with run.cache("short") as cache, open_engine(answering, answering.sample) as engine:
+    totals = {}
+    with run.cache("short") as cache, open_engine(config, config.sample) as engine:
         for name in checks_in(config):
             check, expected = CHECKS[name], read_check(name, config)
             requests = [
-                Request(prompt_for(check.prompt.format(q), config), check.max_tokens) for q in expected
+                Request(prompt_for(check.prompt.format(q), config.sample.system), check.max_tokens)
+                for q in expected
             ]
             replies = generate(engine, cache, requests, name)
             require_most("evaluate", [reply for reply in replies if isinstance(reply, Failure)], len(replies))

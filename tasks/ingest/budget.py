@@ -22,13 +22,8 @@ class Placed(NamedTuple):
 
 
 def embedder_identity(config: Config) -> str | None:
-    if config.ingest.select == "random":
-        return None
-    named = config.ingest.embedder
     return (
-        f"embedder {find_checkpoint(named).identity}"
-        if named
-        else find_checkpoint(config.model, config.revision).identity
+        None if config.ingest.select == "random" else find_checkpoint(config.model, config.revision).identity
     )
 
 
@@ -71,15 +66,9 @@ def remoteness(topics: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def _embeddings(run: Run, config: Config, texts: Sequence[str]) -> np.ndarray:
     def compute(missing: list[str]) -> Iterator[tuple[int, list[float]]]:
-        from ...annotators.grounded.evidence import Embedder
         from ...engines.hf.embedding import last_layer_means
 
-        named = config.ingest.embedder
-        return (
-            enumerate(Embedder(find_checkpoint(named))(missing).tolist())
-            if named
-            else last_layer_means(config, missing)
-        )
+        return last_layer_means(config, missing)
 
     with run.cache("embedding") as cache:
         return np.array(

@@ -1,64 +1,60 @@
 """The input file → `questions`, `documents`, and `provided` (the responses that came with it)."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
+from functools import cache
 from typing import Any
-from uuid import uuid4
 
-from pydantic import ValidationError
-
-from ...schemas.config import Config, Ingest
-from ...schemas.errors import InputError
-from ...schemas.inputs import InputRow
-from ...store.corpus import Corpus, signature
-from ...store.keys import file_digest, key, row_id, spelling
-from ...store.run import Run
-from ...store.sources import column_name, is_hub_dataset, no_column, read_source
-from ...text.words import FUNCTION_WORDS, words
-from ..base import Outcome
+from ...schemas.config import Config
+from ...schemas.inputs import prompt_for
+from ...store.corpus import signature
+from ...store.keys import key, row_id, spelling
+from ...store.run import Run, Selection
+from ..base import Job, Outcome
 from .budget import Placed, embedder_identity, over_budget
+from .holdout import place
+from .reading import forget_input, read_input, source_digest
 
-VERSION = 1
-
-
-@dataclass
-class Question:
-    topic: str
-    text: str
-    reference: str
-    answers: list[tuple[str, float | None, list[float] | None]] = field(default_factory=list)
-
-    @property
-    def scored(self) -> bool:
-        return bool(self.answers) and all(score is not None for _, score, _ in self.answers)
+VERSION = 2
+_TABLES = ("questions", "documents", "provided")
 
 
-@dataclass
-class Input:
-    questions: dict[str, Question] = field(default_factory=dict)
-    dropped: list[tuple[str, str, str]] = field(default_factory=list)
-
-
-def settings(run: Run, config: Config) -> dict[str, Any]:
+def identities(run: Run, config: Config) -> dict[str, Any]:
+    if isinstance(source := run.source, Selection):
+        return source.run.digests(_TABLES) | {
+            "chosen": key(sorted(source.question_ids), source.with_provided)
+        }
     return {
-        "input": source_digest(run.record()["input"]),
-        "ingest": config.ingest.model_dump(),
+        "source": source,
+        "content": source_digest(source),
         "corpus": config.ingest.corpus and signature(config.ingest.corpus),
         "embedder": embedder_identity(config),
         "needs_reference": config.score.method != "reward_model",
     }
 
 
-def ingest(run: Run, config: Config) -> Outcome:
-    found = read_input(run.record()["input"], config)
-    _read.cache_clear()
-    placed = {name: _placed(question, config) for name, question in found.questions.items()}
+def ingest(run: Run, config: Config, job: Job) -> Outcome:
+    source = run.source
+    splits = _select(run, source) if isinstance(source, Selection) else _read(run, source, config)
+    sides = ", ".join(f"{splits[side]} {side}" for side in ("train", "validation", "test"))
+    summary = f"{splits.total()} questions ({sides})"
+    if config.ingest.test_share and splits["train"] == splits.total() and not isinstance(source, Selection):
+        summary += "; none could be held out, since questions that share a topic or a reference stay together"
+    return Outcome(summary, dict(splits))
+
+
+def _read(run: Run, source: str, config: Config) -> Counter[str]:
+    found = read_input(source, config)
+    forget_input()
+    sides, topic_id = (
+        place(found.questions, config.ingest.test_share),
+        cache(lambda topic: row_id(spelling(topic))),
+    )
+    placed = {
+        name: Placed(topic_id(own.topic or own.reference or own.text), own.topic or own.text, sides[name])
+        for name, own in found.questions.items()
+    }
     left_out = over_budget(run, config, placed)
-    splits: Counter[str] = Counter()
-    written: set[str] = set()
+    document_ids: dict[str, str] = {}
     with (
         run.drops("ingest") as drops,
         run.write("questions") as questions,
@@ -71,121 +67,30 @@ def ingest(run: Run, config: Config) -> Outcome:
             if question_id in left_out:
                 drops.add(question_id, "over_budget", question.text[:80])
                 continue
-            document_id = row_id(question.reference) if question.reference else None
-            if document_id and document_id not in written:
-                written.add(document_id)
-                documents.add(document_id=document_id, text=question.reference)
-            split = placed[question_id].split
-            splits[split] += 1
+            if question.reference and question.reference not in document_ids:
+                document_ids[question.reference] = row_id(question.reference)
+                documents.add(document_id=document_ids[question.reference], text=question.reference)
             questions.add(
                 question_id=question_id,
                 topic=question.topic or None,
                 question=question.text,
-                split=split,
-                document_id=document_id,
+                split=sides[question_id],
+                document_id=document_ids.get(question.reference),
+                prompt=prompt_for(question.text, config.sample.system),
             )
             for text, score, votes in question.answers:
                 provided.add(question_id=question_id, text=text, score=score, votes=votes)
-    sides = ", ".join(f"{splits[side]} {side}" for side in ("train", "validation", "test"))
-    return Outcome(f"{questions.count} questions ({sides})", dict(splits))
+    return Counter(side for name, side in sides.items() if name not in left_out)
 
 
-def _placed(question: Question, config: Config) -> Placed:
-    topic = question.topic or question.reference or question.text
-    return Placed(
-        row_id(spelling(topic)), question.topic or question.text, split_of(topic, config.ingest.test_share)
-    )
-
-
-def split_of(topic: str, test_share: float) -> str:
-    """A hash of the topic alone, so that it never changes sides as the input grows."""
-    position = int(key("split", spelling(topic)), 16) / 2**128
-    return "test" if position < test_share / 2 else "validation" if position < test_share else "train"
-
-
-def read_input(source: str, config: Config) -> Input:
-    """Checked before a run starts and again by this stage, so the last reading is remembered."""
-    needs_reference = config.score.method != "reward_model"
-    digest = key(source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
-    return _read(source, digest, config.ingest.model_dump_json(), needs_reference)
-
-
-def read_rows(source: str, settings: Ingest) -> Iterator[tuple[str, InputRow, dict[str, Any]]]:
-    """Each row's place, its checked fields, and all its cells."""
-    columns = {name: column_name(column) for name, column in settings.columns}
-    seen: dict[str, None] = {}
-    for place, cells in read_source(source, columns["question"], settings.hub_config, settings.hub_split):
-        seen |= dict.fromkeys(cells)
-        # An empty cell is "" in a sheet, and NaN in what pandas wrote.
-        given = {name: cells.get(column) for name, column in columns.items()}
-        try:
-            yield place, InputRow(**{k: v for k, v in given.items() if v not in (None, "") and v == v}), cells
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = f"{columns[str(problem['loc'][0])]}: " if problem["loc"] else ""
-            raise InputError(
-                f"{source}, {place}: {where}{problem['msg'].removeprefix('Value error, ')}."
-            ) from None
-    if not seen:
-        raise InputError(f"{source} has no rows.")
-    for name, column in columns.items():
-        if column not in seen and (name == "question" or column != name):
-            raise no_column(source, column, seen)
-
-
-@lru_cache(maxsize=1)
-def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Input:
-    found, settings = Input(), Ingest.model_validate_json(section)
-    places: dict[str, str] = {}
-    columns: dict[str, None] = {}
-    corpus = Corpus(settings.corpus) if settings.corpus else None
-    for place, row, cells in read_rows(source, settings):
-        columns |= dict.fromkeys(cells)
-        question = Question(row.topic.strip(), row.question.strip(), row.reference.strip())
-        if corpus and not question.reference:
-            question.reference = _look_up(corpus, question, settings)
-        question_id = row_id(question.topic, question.text, question.reference)
-        if not question.text:
-            found.dropped.append((place, "no_question", f"{place} of {Path(source).name}"))
-        elif question_id in found.questions and not row.responses:
-            found.dropped.append((place, "duplicate_row", f"the same as {places[question_id]}"))
-        else:
-            places.setdefault(question_id, place)
-            found.questions.setdefault(question_id, question).answers.extend(row.answers())
-    for question_id, question in list(found.questions.items()):
-        if not question.scored and any(score is not None for _, score, _ in question.answers):
-            raise InputError(
-                f"{source}, {places[question_id]}: only some responses to this question have scores."
-            )
-        if needs_reference and not question.reference and not question.scored:
-            del found.questions[question_id]
-            reason = "not_in_corpus" if corpus else "no_reference"
-            found.dropped.append((question_id, reason, f"{places[question_id]}: {question.text[:80]}"))
-    unusable = [dropped for dropped in found.dropped if dropped[1] != "duplicate_row"]
-    if len(unusable) > len(found.questions):
-        raise InputError(
-            f"{source}: {len(unusable)} rows cannot be used and only {len(found.questions)} can. The first has "
-            f"{unusable[0][1].replace('_', ' ')} ({unusable[0][2]}).\nA row needs a question, and a reference "
-            f"(or a topic in ingest.corpus), or responses with scores. The columns are: {', '.join(columns)}. "
-            "To use others, set ingest.columns.reference=NAME and so on."
-        )
-    return found
-
-
-def _look_up(corpus: Corpus, question: Question, settings: Ingest) -> str:
-    if settings.lookup == "topic" or settings.lookup == "auto" and question.topic:
-        return corpus.by_topic(question.topic)
-    query = [
-        word for word in words(f"{question.topic} {question.text}") if word.lower() not in FUNCTION_WORDS
-    ]
-    return "\n\n".join(corpus.search(query, settings.search_results))
-
-
-def source_digest(source: str) -> str:
-    path = Path(source).expanduser()
-    if is_hub_dataset(source):
-        return _THIS_PROCESS  # It may have changed since the last run; `datasets` knows, and caches it.
-    return file_digest(path) if path.is_file() else ""
-
-
-_THIS_PROCESS = uuid4().hex
+def _select(run: Run, chosen: Selection) -> Counter[str]:
+    source, wanted = chosen.run, chosen.question_ids
+    questions = [row for row in source.rows("questions") if row["question_id"] in wanted]
+    needed = {row["document_id"] for row in questions}
+    documents = (row for row in source.rows("documents") if row["document_id"] in needed)
+    provided = (row for row in source.rows("provided") if row["question_id"] in wanted)
+    for table, rows in zip(
+        _TABLES, (questions, documents, provided if chosen.with_provided else []), strict=True
+    ):
+        run.replace(table, rows)
+    return Counter(row["split"] for row in questions)

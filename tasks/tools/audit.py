@@ -1,6 +1,8 @@
 """Run an annotator on responses that people have labelled."""
 
+import re
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,23 +17,27 @@ from ...annotators.choose import open_annotator
 from ...annotators.units import sentences_of, units
 from ...engines.base import Failure
 from ...reports.agreement import Case, agreement, worst_mistakes
-from ...schemas.config import Config
+from ...schemas.config import Config, Ingest
 from ...schemas.errors import InputError
-from ...schemas.inputs import Listed
+from ...schemas.inputs import InputRow, Listed
+from ...schemas.tables import Row
+from ...store.corpus import Corpus
 from ...store.files import write_json
 from ...store.keys import row_id
 from ...store.progress import progress
+from ...store.sources import column_name
 from ...text.sentences import split_sentences
 from ..base import require_most
-from ..ingest.stage import read_rows
+from ..ingest.reading import look_up, read_rows
 
 _SPANS = TypeAdapter(Annotated[list[tuple[int, int]], Listed])
+_ANY_LIST = TypeAdapter(Annotated[list[Any], Listed])
 _FOLDS = 5
 
 
 def audit(source: str, config: Config, fit: Path | None = None) -> dict[str, Any]:
     cases = list(read_labelled(source, config))
-    if fit and fit.exists() and b'"slope"' not in (fit.read_bytes() if fit.is_file() else b""):
+    if fit and fit.exists() and not _is_calibration(fit):
         raise InputError(f"{fit} exists and is not a calibration. Choose another name.")
     judging = Judging(config)
     raw, seconds = _judge([case.sentence for case in cases], config)
@@ -58,27 +64,56 @@ def audit(source: str, config: Config, fit: Path | None = None) -> dict[str, Any
 
 def read_labelled(source: str, config: Config) -> Iterator[Case]:
     """A sentence is hallucinated if it overlaps one of its response's `hallucinated_spans`."""
-    empty = True
-    for place, row, cells in read_rows(source, config.ingest):
-        # The offsets are into the cell as it is, carriage returns and all.
-        text, listed = cells.get(config.ingest.columns.response), cells.get("hallucinated_spans")
-        if not (isinstance(text, str) and row.reference) or "hallucinated_spans" not in cells:
+    empty, settings = True, config.ingest
+    corpus = Corpus(settings.corpus) if settings.corpus else None
+    for place, row, cells in read_rows(source, settings, verbatim=True):
+        reference, topic, question = row.reference.strip(), row.topic.strip(), row.question.strip()
+        if corpus and not reference:
+            reference = "\n\n".join(look_up(corpus, topic, question, settings))
+        if not (row.responses and reference) or "hallucinated_spans" not in cells:
             raise InputError(f"{source}, {place}: a row needs reference, response and hallucinated_spans.")
-        try:
-            marked = _SPANS.validate_python(listed or [])
-        except ValidationError:
-            raise InputError(f"{source}, {place}: hallucinated_spans is a list of [start, end].") from None
-        if not all(0 <= start <= end <= len(text) for start, end in marked):
-            raise InputError(f"{source}, {place}: a span lies outside the response's {len(text)} characters.")
-        spans = list(units(text, split_sentences(text), config.split.clauses))
-        statements = [statement or text[start:end] for start, end, statement in spans]
-        sentences = sentences_of(statements, row.reference, row.question, row.topic)
-        topic, question = row.topic or row_id(row.reference), row_id(row.topic, row.question, row.reference)
-        for (start, end, _), sentence in zip(spans, sentences, strict=True):
-            empty = False
-            yield Case(sentence, any(a < end and start < b for a, b in marked), topic, question, place)
+        names = (topic or row_id(reference), row_id(topic, question, reference))
+        marks = _marked(row, cells, settings, f"{source}, {place}")
+        for number, (text, marked) in enumerate(zip(row.responses, marks, strict=True), 1):
+            spans = list(units(text, split_sentences(text), config.split.clauses))
+            statements = [statement or text[start:end] for start, end, statement in spans]
+            own_place = place if row.response is not None else f"{place}, response {number}"
+            for (start, end, _), sentence in zip(
+                spans, sentences_of(statements, reference, question, topic), strict=True
+            ):
+                empty = False
+                yield Case(sentence, any(a < end and start < b for a, b in marked), *names, own_place)
     if empty:
         raise InputError(f"{source} has no sentences.")
+
+
+def _marked(row: InputRow, cells: Row, settings: Ingest, where: str) -> Iterator[list[tuple[int, int]]]:
+    """Each response's spans. Their offsets count the cell as it is, and the response has lost its carriage returns."""
+    listed = cells["hallucinated_spans"]
+    listed = [] if listed in (None, "") else listed
+    try:
+        if row.response is not None:
+            texts, lists = [cells[column_name(settings.columns.response)]], [_SPANS.validate_python(listed)]
+        else:
+            texts = _ANY_LIST.validate_python(cells[column_name(settings.columns.responses)])
+            lists = list(map(_SPANS.validate_python, _ANY_LIST.validate_python(listed)))
+        both = list(zip(map(str, texts), lists, strict=True))
+    except ValueError:
+        raise InputError(
+            f"{where}: hallucinated_spans is a list of [start, end]; with `responses`, one such list for each."
+        ) from None
+    for text, spans in both:
+        if not all(0 <= start <= end <= len(text) for start, end in spans):
+            raise InputError(f"{where}: a span lies outside the response's {len(text)} characters.")
+        returns = [match.start() for match in re.finditer("\r\n", text)]
+        yield [(start - bisect_left(returns, start), end - bisect_left(returns, end)) for start, end in spans]
+
+
+def _is_calibration(file: Path) -> bool:
+    try:
+        return file.is_file() and bool(Calibration.model_validate_json(file.read_bytes(), extra="forbid"))
+    except ValidationError:
+        return False
 
 
 def _judge(sentences: list[Sentence], config: Config) -> tuple[list[Verdict], float]:

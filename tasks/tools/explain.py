@@ -12,17 +12,17 @@ from ...engines.search.engine import SearchEngine
 from ...reports.rationales import summarise
 from ...schemas.config import Config
 from ...schemas.errors import InputError
+from ...schemas.inputs import prompt_for
 from ...schemas.sections import Engine
 from ...schemas.tables import Message
 from ...store.cache import Cache
 from ...store.files import read_json, write_json
 from ...store.keys import row_id, seed
-from ...store.run import Run
+from ...store.run import Entry, Run
 from ...store.sources import column_name, read_source
 from ...text.insertion import insertions
 from ...text.words import terms
 from ..base import require_most
-from ..sample import prompt_for
 
 VERSION = 1
 _COLUMN = re.compile(r"\{([\w ]+)\}")
@@ -79,7 +79,7 @@ def identity(config: Config) -> list[Any]:
     return [VERSION, _engine(config).identity(), own.separator]
 
 
-def explain(run: Run, config: Config, inputs: list[Input]) -> dict[str, Any]:
+def explain(run: Run, config: Config, inputs: list[Input], made: Entry) -> dict[str, Any]:
     own = config.explain
     if own.classifier and (own.local_reward or own.hint):
         _classify(run, config, inputs)
@@ -114,7 +114,7 @@ def explain(run: Run, config: Config, inputs: list[Input]) -> dict[str, Any]:
                 changed=item.changed,
                 mentioned=terms(item.inserted or "")[0] in terms(item.rationale) if item.changed else None,
             )
-    result = summarise(run.rows("rationales")) | {"computed": steps.computed}
+    result = summarise(run.rows("rationales")) | {"computed": steps.computed, "made": made}
     write_json(run.path / "rationales.json", result)
     return result
 
@@ -166,7 +166,7 @@ class _Steps:
 
 
 def _engine(config: Config) -> SearchEngine:
-    settings = Engine(dtype=config.explain.dtype, batch_size=config.sample.batch_size)
+    settings = Engine(dtype=config.sample.dtype, batch_size=config.sample.batch_size)
     return SearchEngine(config, settings, config.explain.search)
 
 
@@ -176,7 +176,9 @@ def _text(cells: dict[str, str], config: Config) -> str:
 
 def _prompt(item: Input, config: Config) -> list[Message]:
     text = _text(item.cells, config)
-    return prompt_for(_HINT.format(text, item.predicted) if config.explain.hint else text, config)
+    return prompt_for(
+        _HINT.format(text, item.predicted) if config.explain.hint else text, config.sample.system
+    )
 
 
 def _classes(config: Config) -> list[int]:

@@ -3,39 +3,57 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ...reports.card import dataset_card
-from ...schemas.config import Config
+from ...reports.provenance import public_settings
 from ...schemas.errors import InputError
+from ...schemas.settings import as_sections
 from ...schemas.tables import HALLUCINATED, Row
 from ...store.files import atomic, copy_file, read_json, write_json, write_text
+from ...store.keys import file_digest
+from ...store.lineage import lineage
 from ...store.run import Run
 
 _MANIFEST = ".factloom-export.json"
 _SIDES = ("chosen", "rejected")
 
 
-def export(run: Run, config: Config, name: str, out: Path) -> list[Path]:
+def export(run: Run, name: str, out: Path) -> list[Path]:
     if name not in FORMATS:
         raise InputError(f"There is no format {name!r}. The formats are: {', '.join(FORMATS)}.")
     for table, stage in (("pairs", "pair"), ("lists", "rank"))[: 2 if name == "hub" else 1]:
-        if not run.file(table).exists():
+        if not ((entry := run.made(stage)) and run.holds(entry["inputs"])):
             raise InputError(f"There are no {table} yet. Missing stage: factloom {stage} {run.path}")
     if not run.count("pairs"):
         raise InputError(f"The run has no pairs. For the reasons: factloom inspect {run.path} dropped")
-    again = (out / _MANIFEST).exists() and read_json(out / _MANIFEST) == {"format": name}
-    if not again and (out.is_file() or any(out.glob("*"))):
+    earlier = read_json(out / _MANIFEST) if (out / _MANIFEST).exists() else {}
+    if earlier.get("format") != name and (out.is_file() or any(out.glob("*"))):
         raise InputError(f"{out} exists and is not an export in this format. Choose a new or empty folder.")
-    write_json(out / _MANIFEST, {"format": name})
-    FORMATS[name](run, config, out)
-    return sorted(file for file in out.rglob("[!.]*") if file.is_file())
+    with TemporaryDirectory() as scratch:
+        FORMATS[name](run, Path(scratch))
+        files = {out / file.relative_to(scratch): file for file in Path(scratch).rglob("*") if file.is_file()}
+        replaced = {target: file_digest(target) for target in files if target.exists()}
+        for target, digest in replaced.items():
+            if digest not in (*earlier.get("digests", []), file_digest(files[target])):
+                raise InputError(
+                    f"{target} is not as factloom wrote it. Move it away, or choose a new folder."
+                )
+        # Both versions, so that an export which stops half way can be made again.
+        write_json(
+            out / _MANIFEST,
+            {"format": name, "digests": [*replaced.values(), *map(file_digest, files.values())]},
+        )
+        for target, file in files.items():
+            copy_file(file, target)
+    return sorted(files)
 
 
-def _trl(run: Run, config: Config, out: Path) -> None:
+def _trl(run: Run, out: Path) -> None:
     _write_lines(out / "train.jsonl", run.rows("pairs", ["prompt", *_SIDES]))
 
 
-def _kto(run: Run, config: Config, out: Path) -> None:
+def _kto(run: Run, out: Path) -> None:
     sides = {side: {row[f"{side}_id"] for row in run.rows("pairs", [f"{side}_id"])} for side in _SIDES}
     # A response that won one pair and lost another is neither desirable nor undesirable.
     unwritten = sides["chosen"] ^ sides["rejected"]
@@ -50,7 +68,7 @@ def _kto(run: Run, config: Config, out: Path) -> None:
     _write_lines(out / "train.jsonl", rows())
 
 
-def _llama_factory(run: Run, config: Config, out: Path) -> None:
+def _llama_factory(run: Run, out: Path) -> None:
     def row(pair: Row) -> Row:
         system = [turn["content"] for turn in pair["prompt"] if turn["role"] == "system"]
         return {
@@ -65,7 +83,7 @@ def _llama_factory(run: Run, config: Config, out: Path) -> None:
     write_json(out / "dataset_info.json", {"factloom": entry})
 
 
-def _mask_dpo(run: Run, config: Config, out: Path) -> None:
+def _mask_dpo(run: Run, out: Path) -> None:
     def row(pair: Row) -> Row:
         texts = {side: pair[side][0]["content"] for side in _SIDES}
         items = {f"{side}_item": _item(texts[side], pair[f"{side}_spans"], side) for side in _SIDES}
@@ -87,25 +105,12 @@ def _item(text: str, spans: list[Row], side: str) -> Row:
     }
 
 
-def _hub(run: Run, config: Config, out: Path) -> None:
+def _hub(run: Run, out: Path) -> None:
     for table in ("pairs", "lists"):
         copy_file(run.file(table), out / table / "train.parquet")
-    settings = _public(config.model_dump())
-    write_json(out / "config.json", settings)
-    write_text(out / "README.md", dataset_card(run, settings))
-
-
-def _public(settings: Row) -> Row:
-    """Without the addresses of servers and the folders of this machine."""
-    return {
-        name: _public(value)
-        if isinstance(value, dict)
-        else Path(value).name
-        if isinstance(value, str) and Path(value).is_absolute()
-        else value
-        for name, value in settings.items()
-        if name not in ("base_url", "options")
-    }
+    stages = lineage(run.record()["stages"], run.digests(["pairs", "lists"]))
+    write_json(out / "config.json", as_sections(public_settings(stages.values())))
+    write_text(out / "README.md", dataset_card(run))
 
 
 def _write_lines(path: Path, rows: Iterable[Row]) -> None:
@@ -113,7 +118,7 @@ def _write_lines(path: Path, rows: Iterable[Row]) -> None:
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-FORMATS: dict[str, Callable[[Run, Config, Path], None]] = {
+FORMATS: dict[str, Callable[[Run, Path], None]] = {
     "trl": _trl,
     "kto": _kto,
     "llama-factory": _llama_factory,

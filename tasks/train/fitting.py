@@ -3,42 +3,52 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ...annotators.scoring import new_words
 from ...engines.checkpoint import find_checkpoint
 from ...schemas.config import Config
 from ...schemas.errors import FactloomError
+from ...schemas.settings import as_sections, values_of
 from ...schemas.tables import Row
+from ...schemas.training import Train
 from ...store import models
 from ...store.files import write_json
 from ...store.keys import key
-from ...store.run import Run
+from ...store.lineage import lineage
+from ...store.run import Entry, Run
+from ..ingest.holdout import marks_of
 
 VERSION = 1
-# Where and how fast a model trains does not make it another model.
-_RESOURCES = {"batch_tokens", "gradient_checkpointing", "processes", "fsdp", "checkpoint_minutes", "trackers"}
+_SPANS = {"pairs": ["chosen_spans", "rejected_spans"], "lists": ["spans"]}
 
 
-def recipe(config: Config) -> dict[str, Any]:
-    return {
-        "model": find_checkpoint(config.model, config.revision).identity,
-        "template": config.template_arguments,
-        "seed": config.training_seed,
-        "train": config.train.model_dump(exclude={*_RESOURCES, "rounds", "seed"})
-        | {"sft_weight": config.train.added_sft},
-        "own_preference": config.pair.soft_label == "policy",
-    }
+def as_trained(run: Run, config: Config) -> Config:
+    """Rows that came with scores have no sentence labels, so there is nothing to mask by."""
+    table = config.train.table
+    spans = (row["spans"] if table == "lists" else row.values() for row in run.rows(table, _SPANS[table]))
+    if not config.train.masked or any(map(any, spans)):
+        return config
+    return config.changed("train", objective=config.train.loss, mask=None)
 
 
 def folder_for(run: Run, config: Config) -> Path:
+    """`config` is as trained."""
+    own = as_sections(values_of(config, "train"))["train"]
+    constants = {name: getattr(Train, name) for name in Train.__class_vars__}
+    recipe = {
+        "model": find_checkpoint(config.model, config.revision).identity,
+        "template": config.template_arguments,
+        "seed": config.training_seed,
+        "train": {name: own[name] for name in own.keys() - {"rounds", "seed"}}
+        | constants
+        | {"sft_weight": config.train.added_sft},
+        "own_preference": config.pair.soft_label == "policy",
+    }
     # By content, not by file: another order of questions, or another pyarrow, is no reason to train again.
-    return models.folder(
-        run, key(VERSION, recipe(config), sorted(map(key, run.rows(config.train.table))))[:12]
-    )
+    return models.folder(run, key(VERSION, recipe, sorted(map(key, run.rows(config.train.table))))[:12])
 
 
-def fit(run: Run, config: Config) -> tuple[Path, bool]:
+def fit(run: Run, config: Config, made: Entry) -> tuple[Path, bool]:
     """The model's folder, and whether it was there already."""
     table = config.train.table
     if not run.count(table):
@@ -46,11 +56,25 @@ def fit(run: Run, config: Config) -> tuple[Path, bool]:
             f"There are no {table} to train on: no question in `train` has two responses with different scores. "
             f"Add questions or raise sample.n. For the reasons: factloom inspect {run.path} dropped"
         )
+    config = as_trained(run, config)
     folder = folder_for(run, config)
     reused = (folder / "model").exists()
     if not reused:
         _train(run, config, folder)
+    if not models.record(folder):
+        write_record(run, config, made, folder, run.record()["stages"])
     return folder, reused
+
+
+def write_record(run: Run, config: Config, made: Entry, folder: Path, entries: dict[str, Entry]) -> None:
+    """Beside the model: what made it, back to the input, and the marks of what it has seen."""
+    trained_on = {row["question_id"] for row in run.rows(config.train.table, ["question_id"])}
+    write_json(folder / models.SEEN, sorted(marks_of(run, trained_on) | models.seen_by(config.model)))
+    stages = lineage(entries, made["inputs"])
+    settings = {name: value for entry in stages.values() for name, value in (entry["settings"] or {}).items()}
+    own = made["settings"] | {"train.objective": config.train.objective, "train.mask": config.train.mask}
+    write_json(folder / "config.json", as_sections(settings | own))
+    write_json(folder / models.RECORD, made | {"settings": own, "stages": stages})
 
 
 def _train(run: Run, config: Config, folder: Path) -> None:
@@ -74,7 +98,6 @@ def _train(run: Run, config: Config, folder: Path) -> None:
         )
     launch(config, examples, draft)
     chat.tokenizer.save_pretrained(draft / "model")
-    write_json(draft / "config.json", config.model_dump())
     shutil.rmtree(draft / "checkpoints", ignore_errors=True)
     draft.rename(folder)
 

@@ -1,0 +1,132 @@
+"""The user's file as questions, each with its reference and any responses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from ...schemas.config import Config, Ingest
+from ...schemas.errors import InputError
+from ...schemas.inputs import InputRow
+from ...store.corpus import Corpus, signature
+from ...store.keys import file_digest, key, row_id
+from ...store.sources import column_name, is_hub_dataset, no_column, read_source
+from ...text.words import FUNCTION_WORDS, words
+
+_THIS_PROCESS = uuid4().hex
+
+
+@dataclass
+class Question:
+    topic: str
+    text: str
+    reference: str
+    answers: list[tuple[str, float | None, list[float] | None]] = field(default_factory=list)
+    hits: list[str] = field(default_factory=list)
+    """The documents of a corpus that its reference joins, best first."""
+
+    @property
+    def scored(self) -> bool:
+        return bool(self.answers) and all(score is not None for _, score, _ in self.answers)
+
+
+@dataclass
+class Input:
+    questions: dict[str, Question] = field(default_factory=dict)
+    dropped: list[tuple[str, str, str]] = field(default_factory=list)
+
+
+def read_input(source: str, config: Config) -> Input:
+    """Checked before a run starts and again by this stage, so the last reading is remembered."""
+    needs_reference = config.score.method != "reward_model"
+    digest = key(source_digest(source), config.ingest.corpus and signature(config.ingest.corpus))
+    return _read(source, digest, config.ingest.model_dump_json(), needs_reference)
+
+
+def forget_input() -> None:
+    _read.cache_clear()
+
+
+def read_rows(
+    source: str, settings: Ingest, verbatim: bool = False
+) -> Iterator[tuple[str, InputRow, dict[str, Any]]]:
+    """Each row's place, its checked fields, and all its cells."""
+    columns = {name: column_name(column) for name, column in settings.columns}
+    seen: dict[str, None] = {}
+    for place, cells in read_source(
+        source, columns["question"], settings.hub_config, settings.hub_split, verbatim
+    ):
+        seen |= dict.fromkeys(cells)
+        # An empty cell is "" in a sheet, and NaN in what pandas wrote.
+        given = {name: cells.get(column) for name, column in columns.items()}
+        try:
+            yield place, InputRow(**{k: v for k, v in given.items() if v not in (None, "") and v == v}), cells
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = f"{columns[str(problem['loc'][0])]}: " if problem["loc"] else ""
+            raise InputError(
+                f"{source}, {place}: {where}{problem['msg'].removeprefix('Value error, ')}."
+            ) from None
+    if not seen:
+        raise InputError(f"{source} has no rows.")
+    for name, column in columns.items():
+        if column not in seen and (name == "question" or column != name):
+            raise no_column(source, column, seen)
+
+
+@lru_cache(maxsize=1)
+def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Input:
+    found, settings = Input(), Ingest.model_validate_json(section)
+    places: dict[str, str] = {}
+    columns: dict[str, None] = {}
+    corpus = Corpus(settings.corpus) if settings.corpus else None
+    for place, row, cells in read_rows(source, settings):
+        columns |= dict.fromkeys(cells)
+        question = Question(row.topic.strip(), row.question.strip(), row.reference.strip())
+        if corpus and not question.reference:
+            question.hits = look_up(corpus, question.topic, question.text, settings)
+            question.reference = "\n\n".join(question.hits)
+        question_id = row_id(question.topic, question.text, question.reference)
+        if not question.text:
+            found.dropped.append((place, "no_question", f"{place} of {Path(source).name}"))
+        elif question_id in found.questions and not row.responses:
+            found.dropped.append((place, "duplicate_row", f"the same as {places[question_id]}"))
+        else:
+            places.setdefault(question_id, place)
+            found.questions.setdefault(question_id, question).answers.extend(row.answers())
+    for question_id, question in list(found.questions.items()):
+        if not question.scored and any(score is not None for _, score, _ in question.answers):
+            raise InputError(
+                f"{source}, {places[question_id]}: only some responses to this question have scores."
+            )
+        if needs_reference and not question.reference and not question.scored:
+            del found.questions[question_id]
+            reason = "not_in_corpus" if corpus else "no_reference"
+            found.dropped.append((question_id, reason, f"{places[question_id]}: {question.text[:80]}"))
+    unusable = [dropped for dropped in found.dropped if dropped[1] != "duplicate_row"]
+    if len(unusable) > len(found.questions):
+        raise InputError(
+            f"{source}: {len(unusable)} rows cannot be used and only {len(found.questions)} can. The first has "
+            f"{unusable[0][1].replace('_', ' ')} ({unusable[0][2]}).\nA row needs a question, and a reference "
+            f"(or a topic in ingest.corpus), or responses with scores. The columns are: {', '.join(columns)}. "
+            "To use others, set ingest.columns.reference=NAME and so on."
+        )
+    return found
+
+
+def look_up(corpus: Corpus, topic: str, question: str, settings: Ingest) -> list[str]:
+    if settings.lookup == "topic" or settings.lookup == "auto" and topic:
+        return [corpus.by_topic(topic)]
+    query = [word for word in words(f"{topic} {question}") if word.lower() not in FUNCTION_WORDS]
+    return corpus.search(query, settings.search_results)
+
+
+def source_digest(source: str) -> str:
+    path = Path(source).expanduser()
+    if is_hub_dataset(source):
+        return _THIS_PROCESS  # It may have changed since the last run; `datasets` knows, and caches it.
+    return file_digest(path) if path.is_file() else ""
