@@ -154,6 +154,15 @@ def test_a_second_annotator_is_one_that_did_not_label_the_models_data(
     assert ("training did not use" in cli("evaluate", tmp_path / "run", *sets(setting))) == second
 
 
+def test_short_answers_and_premises_are_graded():
+    from factloom.tasks.evaluate.transfer import CHECKS
+
+    short, premise = (CHECKS[name].grade for name in ("short_answers", "false_premises"))
+    assert [short(text, '["the Nile"]')["correct"] for text in ("It is Nile.", "Niles.")] == [True, False]
+    assert premise("It isn't.", 1) == {"false_premises": 1, "false_denied": True}
+    assert premise("Because it is.", "0") == {"sound_premises": 1, "sound_denied": False}
+
+
 def test_perplexity_and_ranks_equal_a_plain_calculation(tiny):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer

@@ -8,7 +8,7 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import answered, run_rows, table
+from support import FALSE, TRUE, answered, run_rows, table
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from factloom.schemas.errors import FactloomError, InputError
@@ -90,6 +90,53 @@ def test_the_policys_own_label_takes_over_after_the_warm_up(trained):
     # The same weights at the third step, but a policy that has hardly moved is far less sure than the scores.
     assert own[2]["reward_gap"] == pytest.approx(given[2]["reward_gap"])
     assert math.log(2) - given[2]["loss"] > 3 * (math.log(2) - own[2]["loss"]) > 0
+
+
+def test_an_sft_term_and_an_sft_phase_raise_the_chosen_response(trained):
+    plain, term, phase = (
+        table(trained("train.batch_size=4", "train.epochs=3", "train.objective=dpo", *own), "training")
+        for own in ([], ["train.sft_weight=10"], ["train.sft_epochs=2"])
+    )
+    assert term[-1]["sft_loss"] < plain[-1]["sft_loss"] - 0.05
+    assert [row["objective"] for row in phase] == ["sft"] * 2 + ["dpo"] * 3
+    assert phase[2]["sft_loss"] < plain[0]["sft_loss"] - 0.05
+    assert phase[2]["loss"] == pytest.approx(math.log(2), abs=1e-5)
+
+
+def test_the_learning_rate_rises_and_then_falls(trained):
+    log = table(trained("train.warmup=0.25", "train.schedule=linear"), "training")
+    assert [row["learning_rate"] for row in log] == pytest.approx([1e-3 / 2, 1e-3, 2e-3 / 3, 1e-3 / 3])
+
+
+@pytest.mark.parametrize("lora", ["false", "true"])
+def test_the_saved_model_prefers_what_it_was_trained_to(trained, tiny, lora):
+    def margin(folder):
+        model, tokenizer = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+        chats = (
+            tokenizer.apply_chat_template(pair["prompt"] + pair[side], return_tensors="pt")["input_ids"]
+            for side in ("chosen", "rejected")
+        )
+        chosen, rejected = (
+            model(tokens, labels=tokens).loss.item() * (tokens.numel() - 1) for tokens in chats
+        )
+        return rejected - chosen
+
+    run = trained(f"train.lora={lora}", "train.objective=dpo")
+    pair = table(run, "pairs")[0]
+    assert margin(run / "model") > margin(tiny["llama"]) + 1
+
+
+def test_a_mask_does_not_teach_a_true_sentence_said_again(tmp_path, tiny, monkeypatch):
+    def start(self, config, examples, folder):
+        found.extend(examples)
+        raise KeyboardInterrupt
+
+    found, rows = [], [answered(1)[0] | {"responses": [f"{TRUE[0]} {TRUE[0]}", FALSE[0]]}]
+    monkeypatch.setattr(Trainer, "__init__", start)
+    with pytest.raises(KeyboardInterrupt):
+        run_rows(tmp_path, rows, f"model={tiny['llama']}", until="train")
+    chosen = found[0].responses[0]
+    assert AutoTokenizer.from_pretrained(tiny["llama"]).decode(chosen.tokens[chosen.counted[:, 0]]) == TRUE[0]
 
 
 def test_accumulation_and_checkpointing_change_nothing(trained):
