@@ -24,6 +24,10 @@ class Sentence:
     topic: str = ""
     subject: str = ""
     """Whom the response is about, for resolving pronouns. May be empty."""
+    lead: str = ""
+    """The question, heading, table header or sentence that it depends on, if any."""
+    is_frame: bool = False
+    """It is a heading, a table's header or code."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,8 @@ class Verdict:
     claims: list[tuple[str, Verdict]] = field(default_factory=list)
     contradicts: bool = False
     """If a stricter threshold takes this sentence for a hallucination, it is `contradicted`."""
+    marked: list[tuple[int, int]] = field(default_factory=list)
+    """The offsets in the sentence of the words that are wrong, if it is taken for a hallucination."""
 
     def __post_init__(self) -> None:
         p = self.p_hallucination
@@ -46,6 +52,7 @@ class Verdict:
                 f"A verdict needs a label among {', '.join(get_args(Label))}, and a probability from 0 to 1 "
                 f"or None; got {self.label!r} and {p!r}."
             )
+        object.__setattr__(self, "marked", sorted((int(start), int(end)) for start, end in self.marked))
         object.__setattr__(self, "p_hallucination", None if p is None else float(p))
 
     @classmethod
@@ -66,6 +73,7 @@ class Verdict:
             p_hallucination=None if worst.label == "failed" else max(known, default=None),
             evidence=evidence,
             claims=claims,
+            marked=[],
             passing=any(verdict.passing for verdict in verdicts),
         )
 
@@ -88,6 +96,9 @@ type Verdicts = Iterator[tuple[int, Verdict]]
 
 class Annotator(ABC):
     """Load models when `annotate` first needs them: a run with nothing new never calls it."""
+
+    reads_in_place = False
+    """Whether it is given `lead` and `is_frame`. A sentence is then judged once for each place that it has."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.settings = config, config.annotate

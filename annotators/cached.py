@@ -22,7 +22,7 @@ class Judging:
         self._config = config
         with open_annotator(config) as annotator:
             self.annotator_key, self.languages = key(annotator.identity()), annotator.languages()
-            self.judged_by = annotator.judged_by()
+            self.judged_by, self.reads_in_place = annotator.judged_by(), annotator.reads_in_place
         self.calibration = load_calibration(config.annotate, self.annotator_key)
         self._key = key(self.annotator_key, self.languages)
 
@@ -34,7 +34,8 @@ class Judging:
         }
 
     def key(self, document_id: str, sentence: Sentence) -> str:
-        return key(self._key, document_id, sentence.question, sentence.topic, sentence.subject, sentence.text)
+        about = (document_id, sentence.question, sentence.topic, sentence.subject)
+        return key(self._key, *about, sentence.text, *filter(None, (sentence.lead, sentence.is_frame)))
 
     def fill(self, cache: Cache, sentences: Mapping[str, Sentence]) -> dict[str, Verdict]:
         """Put verdicts in the cache, except the failures worth another try, which are returned."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..text.clauses import split_clauses
+from ..text.context import Place, places
 from ..text.sentences import Span
 from ..text.standalone import plain, subject_of
 from .base import Sentence
@@ -18,7 +19,10 @@ def units(text: str, sentences: Sequence[Span], clauses: bool) -> Iterator[tuple
             yield start, end, None
 
 
-def sentences_of(texts: Sequence[str], reference: str, question: str, topic: str) -> list[Sentence]:
+def sentences_of(
+    texts: Sequence[str], reference: str, question: str, topic: str, in_place: bool = True
+) -> list[Sentence]:
     """`texts` are those of one response, in order."""
     subject = subject_of(topic, question, plain(texts[0])) if texts else ""
-    return [Sentence(text, reference, question, topic, subject) for text in texts]
+    placed = zip(texts, places(texts, question, subject) if in_place else [Place()] * len(texts), strict=True)
+    return [Sentence(text, reference, question, topic, subject, *place) for text, place in placed]

@@ -107,6 +107,17 @@ def grounded(data: Path) -> None:
     )
 
 
+def presets(data: Path) -> None:
+    """On at most the first 600 sentences of a set."""
+
+    def rows() -> Iterator[list[object]]:
+        for preset in ("fast", "balanced", "accurate"):
+            with open_annotator(config(f"annotate.preset={preset}")) as annotator:
+                yield from (row(preset, annotator, name, half(data, name, False)[:600], {}) for name in SETS)
+
+    show(HEADER, rows())
+
+
 def others(data: Path) -> None:
     def rows() -> Iterator[list[object]]:
         for title, (limit, settings) in OTHERS.items():
@@ -118,5 +129,5 @@ def others(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("grounded", "others"):
+    for part in sys.argv[2:] or ("grounded", "presets", "others"):
         globals()[part](Path(sys.argv[1]))

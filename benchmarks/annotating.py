@@ -12,8 +12,9 @@ from halves import SETS, half
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from whole_reference import WholeReference
 
-from factloom.annotators.base import Sentence
+from factloom.annotators.base import Annotator, Sentence
 from factloom.annotators.choose import open_annotator
+from factloom.annotators.grounded.annotator import MODELS
 from factloom.annotators.llm import anah
 from factloom.annotators.llm.prompts import ask, load_prompts
 from factloom.engines.hf.loading import classifier_dtype
@@ -25,25 +26,30 @@ _TURN_TOKENS = {"fact": 4, "evidence": 32, "verdict": 4}
 
 
 def grounded(data: Path) -> None:
-    peers = [
-        WholeReference(config().annotate.checker, dtype) for dtype in (torch.float32, classifier_dtype())
-    ]
+    peers = [WholeReference(MODELS["english"], dtype) for dtype in (torch.float32, classifier_dtype())]
     for peer in peers:
         peer(_WARM_UP)
-    with open_annotator(config()) as annotator:
-        judged(annotator, _WARM_UP)
+    with (
+        open_annotator(config("annotate.preset=fast")) as fast,
+        open_annotator(config("annotate.preset=balanced")) as balanced,
+    ):
+        for annotator in (fast, balanced):
+            judged(annotator, _WARM_UP)
 
-        def rate(sentences: list[Sentence]) -> float:
+        def rate(sentences: list[Sentence], annotator: Annotator = balanced) -> float:
             return len(sentences) / timed(judged, annotator, sentences)[1]
 
         def rows() -> Iterator[list[object]]:
-            for name, count, sample in zip(SETS, (400, 400, 100), (20, 20, 5), strict=True):
+            for name, count, sample in zip(SETS[:3], (400, 400, 100), (20, 20, 5), strict=True):
                 sentences = [case.sentence for case in half(data, name, False)][:count]
-                ours = rate(sentences)
                 theirs = [sample / timed(peer, sentences[:: count // sample])[1] for peer in peers]
-                yield [name, ours, *theirs, *(ours / peer for peer in theirs)]
+                for preset, annotator in (("fast", fast), ("balanced", balanced)):
+                    ours = rate(sentences, annotator)
+                    yield [name, preset, ours, *theirs, *(ours / peer for peer in theirs)]
 
-        show(["Set", "Sentences/s", "Peer, float32", "Peer, our precision", "Ratio", "Ratio"], rows())
+        show(
+            ["Set", "Preset", "Sentences/s", "Peer, float32", "Peer, our precision", "Ratio", "Ratio"], rows()
+        )
         short = [case.sentence for case in half(data, "wikibio", False)][:200]
         other = " ".join(
             row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), "question")

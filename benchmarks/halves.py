@@ -7,7 +7,7 @@ from factloom.reports.agreement import Case
 from factloom.schemas.config import Config
 from factloom.tasks.tools.audit import read_labelled
 
-SETS = ("wikibio", "ragtruth_qa", "wice")
+SETS = ("wikibio", "ragtruth_qa", "wice", "small_model", "ragtruth_records")
 
 
 def is_fitted(topic: str) -> bool:

@@ -12,10 +12,11 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from common import MODEL, config
+from common import MODEL
 from whole_reference import WholeReference
 
 from factloom.annotators.base import Sentence
+from factloom.annotators.grounded.annotator import MODELS
 from factloom.engines.hf.loading import classifier_dtype
 
 SAMPLES, MAX_TOKENS = 6, 96
@@ -42,7 +43,7 @@ def supported_shares(rows: list[Any], answers: list[list[str]]) -> list[list[flo
         for row, own in zip(rows, answers, strict=True)
     ]
     distinct = list(dict.fromkeys(sentence for own in split for answer in own for sentence in answer))
-    checker = WholeReference(config().annotate.checker, classifier_dtype())
+    checker = WholeReference(MODELS["english"], classifier_dtype())
     support = dict(zip(distinct, checker(distinct), strict=True))
     return [[fmean([support[s] > 0.5 for s in answer] or [0]) for answer in own] for own in split]
 

@@ -135,6 +135,10 @@ def _print_trail(question: Row) -> None:
         for sentence in judged:
             for indent, part in [("", sentence), *(("  ", claim) for claim in sentence["claims"])]:
                 span = {"start": 0, "end": len(part["text"]), "label": part["label"]}
+                span["wrong_words"] = [
+                    {edge: at - part["start"] for edge, at in word.items()}
+                    for word in part.get("wrong_words", ())
+                ]
                 p = "" if part["p_hallucination"] is None else f"  {part['p_hallucination']:.2f}"
                 console.print(Text.assemble(indent, coloured(part["text"], [span]), (p, "dim")))
             for line in [

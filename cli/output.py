@@ -54,11 +54,17 @@ def print_stage(name: str, entry: dict[str, Any]) -> None:
 
 def coloured(text: str, spans: Sequence[Row]) -> Text:
     shown, at = Text(), 0
-    for span in spans:
+    for span in (span for span in spans if span["label"] in MARKS):
         shown.append(safe(text[at : span["start"]]))
         shown.append(
             safe(f"{MARKS[span['label']]} {text[span['start'] : span['end']]}", COLOURS[span["label"]])
         )
+        for word in span.get("wrong_words", ()):
+            shown.stylize(
+                "bold underline",
+                len(shown) - span["end"] + word["start"],
+                len(shown) - span["end"] + word["end"],
+            )
         at = span["end"]
     return shown.append(safe(text[at:]))
 

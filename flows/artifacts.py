@@ -84,7 +84,8 @@ def _as_text(pair: Row) -> str:
     for side in ("chosen", "rejected"):
         text = pair[side][0]["content"]
         sentences = [
-            f"{MARKS[span['label']]} {text[span['start'] : span['end']]}" for span in pair[f"{side}_spans"]
+            f"{MARKS.get(span['label'], ' ')} {text[span['start'] : span['end']]}"
+            for span in pair[f"{side}_spans"]
         ]
         lines += ["", f"{side.capitalize()} (score {pair[f'{side}_score']:.2f})", *(sentences or [text])]
     return "\n".join(lines)

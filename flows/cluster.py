@@ -17,7 +17,11 @@ from .artifacts import showing_progress
 
 
 def spread(stage: str, run: Run, config: Config) -> None:
+    from ..annotators.grounded.annotator import preset_of
+
     require_ray()
+    # Chosen here: a worker with other hardware would fill the cache with rows that this process does not look for.
+    config = config.changed("annotate", preset=preset_of(config.annotate))
     local = config.ray.address == "local"
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if local:  # Whoever reaches Ray's ports can run code, so our own cluster listens on loopback only.

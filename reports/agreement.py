@@ -18,6 +18,8 @@ TITLES = {
     "balanced_accuracy": "Balanced accuracy",
     "calibration_error": "Calibration error",
     "pair_agreement": "Pair order agreement",
+    "response_f1": "F1 by response",
+    "span_f1": "F1 by marked character",
 }
 _BINS = 10
 
@@ -28,6 +30,8 @@ class Case(NamedTuple):
     topic: str
     question: str
     response: str
+    marked: Sequence[tuple[int, int]] = ()
+    """People's spans, as offsets in the sentence."""
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -42,6 +46,8 @@ def agreement(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> dict[str, A
     by_topic = _pair_agreements(judged)
     agreeing, pairs = (np.array([total(by_topic[name]) for name in names]) for total in (sum, len))
 
+    counts = _f1_counts(judged, topic)
+
     def figures(drawn: np.ndarray) -> list[Any]:
         weight = drawn[topic]
         bad, good = weight * truth, weight * ~truth
@@ -51,6 +57,7 @@ def agreement(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> dict[str, A
             (bad @ flagged / bad.sum() + good @ ~flagged / good.sum()) / 2,
             np.abs(np.bincount(bins, weight * (p - truth))).sum() / weight.sum(),
             drawn @ agreeing / (drawn @ pairs),
+            *(2 * both / either for both, either in (drawn @ counts).reshape(2, 2)),
         ]
 
     resampled = np.array([figures(drawn) for drawn in topic_weights(len(names))])
@@ -76,6 +83,20 @@ def worst_mistakes(cases: Sequence[Case], verdicts: Sequence[Verdict], each: int
     ]
     wrong.sort(key=lambda mistake: -mistake["error"])
     return [m for side in ("hallucinated", "good") for m in [m for m in wrong if m["people"] == side][:each]]
+
+
+def _f1_counts(judged: Sequence[tuple[Case, Verdict]], topic: np.ndarray) -> np.ndarray:
+    """[topics, 4]: for responses and then characters, those that both mark, and the sum of those that each marks."""
+    counts, responses = np.zeros((topic.max() + 1, 4)), defaultdict(lambda: np.zeros(2, bool))
+    for (case, verdict), own in zip(judged, topic, strict=True):
+        flagged = verdict.label in HALLUCINATED
+        spans = (case.marked, verdict.marked or [(0, len(case.sentence.text))] if flagged else [])
+        people, ours = ({at for start, end in side for at in range(start, end)} for side in spans)
+        counts[own, 2:] += len(people & ours), len(people) + len(ours)
+        responses[own, case.response] |= (case.hallucinated, flagged)
+    for (own, _), sides in responses.items():
+        counts[own, :2] += sides.all(), sides.sum()
+    return counts
 
 
 def _pair_agreements(judged: Sequence[tuple[Case, Verdict]]) -> dict[str, list[float]]:

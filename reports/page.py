@@ -5,7 +5,7 @@ import gzip
 import json
 import secrets
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +148,10 @@ def _blocks(run: Run) -> Iterator[str]:
                 *(
                     [
                         round(pair[f"{side}_score"], 3),
-                        [[*part[:2], *map(number, part[2:])] for part in _parts(pair, side, verdicts)],
+                        [
+                            [*part[:2], *([*map(number, own)] for own in part[2:])]
+                            for part in _parts(pair, side, verdicts)
+                        ],
                     ]
                     for side in ("chosen", "rejected")
                 ),
@@ -160,21 +163,32 @@ def _blocks(run: Run) -> Iterator[str]:
 
 
 def _parts(pair: Row, side: str, verdicts: dict[str, list[Row]]) -> Iterator[tuple[Any, ...]]:
-    """The response in pieces: label, probability, text, evidence. Cut here: JavaScript counts characters otherwise."""
+    """The response in parts: label, probability, pieces of text, evidence. Every other piece is wrong words.
+
+    Cut here: JavaScript counts characters otherwise.
+    """
     text, at = pair[side][0]["content"], 0
-    own = verdicts.get(pair[f"{side}_id"], [])
-    for place, span in enumerate(pair[f"{side}_spans"]):
-        verdict = own[place] if place < len(own) else {"p_hallucination": None, "evidence": []}
-        p = verdict["p_hallucination"] and round(verdict["p_hallucination"], 2)
-        yield span["label"], p, text[at : span["end"]], *verdict["evidence"]
+    for span in verdicts.get(pair[f"{side}_id"]) or pair[f"{side}_spans"]:
+        edges = [
+            at,
+            *(word[edge] for word in span.get("wrong_words", ()) for edge in ("start", "end")),
+            span["end"],
+        ]
+        p = span.get("p_hallucination")
+        yield (
+            span["label"],
+            p and round(p, 2),
+            [text[a:b] for a, b in pairwise(edges)],
+            span.get("evidence", []),
+        )
         at = span["end"]
     if text[at:]:
-        yield None, None, text[at:]
+        yield None, None, [text[at:]], []
 
 
 def _pairs_with_evidence(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]:
-    for _, (pairs, annotations) in run.by_question("pairs", "annotations"):
+    for _, (pairs, sentences, annotations) in run.by_question("pairs", "sentences", "annotations"):
         verdicts: dict[str, list[Row]] = {}
-        for row in annotations if pairs else []:
-            verdicts.setdefault(row["response_id"], []).append(row)
+        for sentence, row in zip(sentences, annotations if pairs else [], strict=False):
+            verdicts.setdefault(row["response_id"], []).append(row | {"end": sentence["end"]})
         yield from ((pair, verdicts) for pair in pairs)

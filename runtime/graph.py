@@ -85,7 +85,7 @@ STAGES = {
             (*_POLICY, "sample.temperature", "sample.top_p"),
         ),
         Stage("pair", "Make preference pairs with soft labels.", _SCORED, ("pairs",), ("probe.ratio",)),
-        Stage("rank", "Make ranked lists.", _SCORED, ("lists",), ("probe.ratio", "seed")),
+        Stage("rank", "Make ranked lists.", _SCORED, ("lists",), ("probe.ratio", "pair.spans", "seed")),
         Stage(
             "train",
             "Train the model.",

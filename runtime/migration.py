@@ -96,7 +96,7 @@ def _flat(
 def _rewrite_tables(
     run: Run, entries: dict[str, Entry], system: str | None
 ) -> dict[tuple[str, str], str | None]:
-    """Add the prompts, and put atomic pairs in order. Gives each table's new digest by its old one."""
+    """Add the new columns, and put atomic pairs in order. Gives each table's new digest by its old one."""
     rewritten = []
     if run.file("questions").exists():
         rewritten.append("questions")
@@ -104,6 +104,9 @@ def _rewrite_tables(
             "questions",
             [row | {"prompt": prompt_for(row["question"], system)} for row in run.rows("questions")],
         )
+    if run.file("annotations").exists():
+        rewritten.append("annotations")
+        run.replace("annotations", (row | {"wrong_words": []} for row in run.rows("annotations")))
     for table in ("pairs", "lists") if run.file("atomic").exists() else ():
         if run.file(table).exists():
             rewritten.append(table)

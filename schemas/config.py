@@ -81,8 +81,10 @@ class Annotate(Section):
     """A file that `factloom audit --fit` wrote."""
     languages: list[str] | None = Field(default=None, min_length=1)
     """The languages that the models can judge, such as `["en", "de"]`. Unset: English; `anah`: and Chinese."""
-    checker: NameOrPath = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    """The NLI or MiniCheck model of `grounded`."""
+    preset: Literal["auto", "fast", "balanced", "accurate"] = "auto"
+    """For `grounded`. `auto` is `accurate` on a GPU, and else `balanced`."""
+    checker: NameOrPath | None = None
+    """An NLI or MiniCheck model that gives `grounded`'s verdicts in the place of our own checker."""
     prompts: NameOrPath | None = None
     """A TOML file whose entries replace our prompts."""
     votes: int = Field(default=1, ge=1)
@@ -137,6 +139,8 @@ class Pair(Section):
     """Which responses to a question are paired."""
     min_margin: float = Field(default=0, ge=0)
     """The least difference in score that makes a pair. A tie never does."""
+    spans: Literal["sentences", "words"] = "sentences"
+    """What a mask counts of a hallucinated sentence, in pairs and lists: all of it, or its wrong words."""
     soft_label: Literal["bradley_terry", "calibrated", "votes", "judge", "policy", "hard"] = "bradley_terry"
     """The source of `preference`."""
     temperature: float | None = Field(default=None, gt=0)

@@ -18,7 +18,9 @@ _VALUE = re.compile(
 
 def is_secret(name: object, value: object) -> bool:
     named = _NAME.fullmatch(re.sub(r"[\W_]", "", str(name).lower()))
-    return isinstance(value, str) and bool(named or _VALUE.fullmatch(value))
+    if named:
+        return bool(value) and value is not True
+    return isinstance(value, str) and bool(_VALUE.fullmatch(value))
 
 
 def without_secrets(value: Any) -> Any:

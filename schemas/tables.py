@@ -12,6 +12,7 @@ HALLUCINATED = ("contradicted", "unverifiable")
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _MESSAGES = pa.list_(pa.struct({"role": _TEXT, "content": _TEXT}))
 _SPANS = pa.list_(pa.struct({"start": _INT, "end": _INT, "label": _TEXT}))
+_OFFSETS = pa.list_(pa.struct({"start": _INT, "end": _INT}))
 _VERDICT = {"label": _TEXT, "p_hallucination": _FLOAT, "evidence": pa.list_(_TEXT)}
 
 
@@ -47,7 +48,9 @@ TABLES: dict[str, pa.Schema] = {
         text=_TEXT,
         statement=_TEXT,
     ),
-    "annotations": _schema(sentence_id=_TEXT, response_id=_TEXT, question_id=_TEXT, **_VERDICT, note=_TEXT),
+    "annotations": _schema(
+        sentence_id=_TEXT, response_id=_TEXT, question_id=_TEXT, **_VERDICT, note=_TEXT, wrong_words=_OFFSETS
+    ),
     "claims": _schema(
         claim_id=_TEXT, sentence_id=_TEXT, response_id=_TEXT, question_id=_TEXT, text=_TEXT, **_VERDICT
     ),

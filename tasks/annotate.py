@@ -11,13 +11,14 @@ from ..annotators.cached import Judging
 from ..annotators.units import sentences_of
 from ..engines.base import Failure
 from ..schemas.config import Config
-from ..schemas.tables import Row
+from ..schemas.tables import HALLUCINATED, Row
 from ..store.cache import Cache
 from ..store.keys import row_id
 from ..store.run import Run
+from ..text.words import carried_over
 from .base import WHOLE, Job, Outcome, Shard, require_most
 
-VERSION = 1
+VERSION = 2
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
@@ -56,7 +57,9 @@ def annotate(run: Run, config: Config, job: Job) -> Outcome:
             for row, sentence_key, _ in _sentences(run, documents, judging):
                 verdict = retry_later.get(sentence_key) or judging.read(cache[sentence_key])
                 ids = {name: row[name] for name in ("sentence_id", "response_id", "question_id")}
-                annotations.add(**ids, **verdict.columns(), note=verdict.note)
+                annotations.add(
+                    **ids, **verdict.columns(), note=verdict.note, wrong_words=_wrong_words(row, verdict)
+                )
                 for number, (text, claim) in enumerate(verdict.claims):
                     claims.add(
                         claim_id=row_id(row["sentence_id"], number, text), text=text, **ids, **claim.columns()
@@ -71,6 +74,14 @@ def annotate(run: Run, config: Config, job: Job) -> Outcome:
         {"computed": len(missing), **labels},
         retry=bool(retry_later),
     )
+
+
+def _wrong_words(sentence: Row, verdict: Verdict) -> list[Row]:
+    """As offsets into the response."""
+    marked = verdict.marked if verdict.label in HALLUCINATED else []
+    if sentence["statement"]:
+        marked = carried_over(marked, sentence["statement"], sentence["text"])
+    return [{"start": sentence["start"] + start, "end": sentence["start"] + end} for start, end in marked]
 
 
 def _has_work(run: Run) -> bool:
@@ -88,6 +99,8 @@ def _sentences(run: Run, documents: dict[str, str], judging: Judging) -> Iterato
         about = (documents[question["document_id"]], question["question"], question["topic"] or "")
         for _, group in groupby(rows, itemgetter("response_id")):
             own = list(group)
-            sentences = sentences_of([row["statement"] or row["text"] for row in own], *about)
+            sentences = sentences_of(
+                [row["statement"] or row["text"] for row in own], *about, judging.reads_in_place
+            )
             for row, sentence in zip(own, sentences, strict=True):
                 yield row, judging.key(question["document_id"], sentence), sentence

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..schemas.tables import Row
 from ..store.run import Run
+from ..text.words import pieces
 
 
 @dataclass
@@ -42,9 +43,22 @@ class Labelled:
         """`text` without any thinking."""
         return self.text[self.row["answer_start"] :]
 
-    @property
-    def spans(self) -> list[Row]:
-        return [{k: row[k] for k in ("start", "end", "label")} for row in self.sentences if "label" in row]
+    def spans(self, narrow: bool) -> list[Row]:
+        """With `narrow`, the rest of a sentence whose wrong words are known is `context`."""
+        spans = []
+        for row in (row for row in self.sentences if "label" in row):
+            marked = row["wrong_words"] if narrow else []
+            for start, end, is_wrong in pieces(row["start"], row["end"], marked):
+                # A token's leading space goes with its word.
+                if (end := start + len(self.row["text"][start:end].rstrip())) > start:
+                    spans.append(
+                        {
+                            "start": start,
+                            "end": end,
+                            "label": "context" if marked and not is_wrong else row["label"],
+                        }
+                    )
+        return spans
 
     @property
     def statements(self) -> list[Row]:

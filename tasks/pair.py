@@ -62,8 +62,8 @@ def _pairs(
                 "prompt": question["prompt"],
                 "preference": p,
                 "kind": "response",
-                **_side("chosen", chosen),
-                **_side("rejected", rejected),
+                **_side("chosen", chosen, settings),
+                **_side("rejected", rejected, settings),
             }
 
 
@@ -109,12 +109,12 @@ def _soft_label(question: Row, chosen: Labelled, rejected: Labelled, settings: P
     )
 
 
-def _side(name: str, response: Labelled) -> Row:
+def _side(name: str, response: Labelled, settings: Pair) -> Row:
     return {
         name: [{"role": "assistant", "content": response.text}],
         f"{name}_id": response.id,
         f"{name}_score": response.score,
-        f"{name}_spans": response.spans,
+        f"{name}_spans": response.spans(settings.spans == "words"),
         f"{name}_ended": response.ended,
     }
 

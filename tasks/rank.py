@@ -41,7 +41,7 @@ def _lists(run: Run, config: Config, drops: Drops) -> Iterator[Row]:
             "responses": [response.text for response in kept],
             "scores": scores,
             "ranks": [scores.index(score) + 1 for score in scores],
-            "spans": [response.spans for response in kept],
+            "spans": [response.spans(config.pair.spans == "words") for response in kept],
             "response_ids": [response.id for response in kept],
             "ended": [response.ended for response in kept],
         }

@@ -9,7 +9,7 @@ from ..store.run import Run
 from ..text.sentences import is_complete, split_sentences
 from .base import Job, Outcome
 
-VERSION = 1
+VERSION = 2
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:

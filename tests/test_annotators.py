@@ -1,7 +1,9 @@
 import csv
 import json
 import random
+from collections import defaultdict
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from support import (
     DEMO,
     FALSE,
     OVERLAP,
+    PROJECT,
     RIVER,
     SMOL,
     TRUE,
@@ -25,7 +28,9 @@ from factloom.annotators import Annotator, Sentence, Verdict
 from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
 from factloom.annotators.grounded.deberta import Deberta, is_deberta_v3
+from factloom.annotators.units import sentences_of
 from factloom.schemas.errors import FactloomError, InputError
+from factloom.text.sentences import split_sentences
 
 WRONG = {"contradicted", "unverifiable"}
 LONG = (
@@ -120,16 +125,31 @@ def test_a_checker_of_minichecks_form_reads_one_joined_text():
     # MiniCheck-Flan-T5 was tuned from this model's family, and is read in the same way.
     with open_annotator(config("annotate.checker=google/flan-t5-small")) as annotator:
         true, false = judged(annotator, TRUE[0], FALSE[0])
-        encoded = annotator._checker._encode("word " * 900, "The claim.")["input_ids"]
+        encoded = annotator._second._encode("word " * 900, "The claim.")["input_ids"]
         assert len(encoded) <= 512
-        assert annotator._checker.tokenizer.decode(encoded).replace(" ", "").endswith("word</s>Theclaim.</s>")
+        assert annotator._second.tokenizer.decode(encoded).replace(" ", "").endswith("word</s>Theclaim.</s>")
     assert true.p_hallucination < false.p_hallucination
 
 
-@pytest.mark.parametrize(
-    "text", [CHINESE, "Le fleuve prend sa source dans les collines et se jette dans un lac au nord du pays."]
-)
-def test_another_language_gets_a_message_and_no_verdict(tmp_path, grounded, text):
+def test_chinese_is_judged_by_a_multilingual_model_without_a_setting(grounded):
+    reference = f"{CHINESE}它于1987年被列入世界文化遗产。"
+    texts = (
+        "长城在1987年成为世界文化遗产。",
+        "长城在1978年成为世界文化遗产。",
+        "长城全部由玻璃建成。",
+        "抱歉，我不清楚。",
+    )
+    verdicts = judged(grounded, *(Sentence(text, reference, "介绍一下长城。") for text in texts))
+    assert [verdict.label in WRONG or verdict.label for verdict in verdicts] == [
+        "supported",
+        True,
+        True,
+        "no_fact",
+    ]
+
+
+def test_a_language_that_no_model_reads_gets_a_message_and_no_verdict(tmp_path, grounded):
+    text = "Joki saa alkunsa kukkuloilta ja laskee järveen maan pohjoisosassa, missä se jäätyy talvella."
     assert "annotate.languages" in judged(grounded, text)[0].note
     with pytest.raises(InputError, match="the reference is in the language"):
         run_rows(
@@ -137,6 +157,100 @@ def test_another_language_gets_a_message_and_no_verdict(tmp_path, grounded, text
             [{"question": "?", "reference": text}],
             "annotate.annotator=grounded",
             "sample.engine=transformers",
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("- **It** is 93 km long [1].", "93 km"),
+        ("Anna Berg built its first bridge in 1932 using imported granite.", "imported granite"),
+    ],
+)
+def test_the_wrong_words_are_marked(grounded, text, words):
+    (verdict,) = judged(grounded, text)
+    marked = " ".join(text[start:end] for start, end in verdict.marked)
+    assert words in marked
+    assert len(marked) <= len(words) + len("using ")
+
+
+@pytest.mark.parametrize(
+    ("question", "response", "reference", "wrong"),
+    [
+        ("When was the first bridge built?", "1932.", RIVER, False),
+        ("When was the first bridge built?", "1958.", RIVER, True),
+        ("Do trout live in the Tessel?", "Yes.", RIVER, False),
+        ("Do trout live in the Tessel?", "No.", RIVER, True),
+        ("Is the Tessel 93 km long?", "No.", RIVER, False),
+        ("How long is it?", "The Tessel is 39,000 metres long.", RIVER, False),
+        ("How long is it?", "The Tessel is 39 miles long.", RIVER, True),
+        ("Who built what?", "| Builder | Year |\n|---|---|\n| Anna Berg | 1932 |", RIVER, False),
+        ("Who built what?", "| Builder | Year |\n|---|---|\n| Anna Berg | 1923 |", RIVER, True),
+        (
+            "How much is Pro?",
+            "Pro costs $9.",
+            '[{"name": "Basic", "price": "$5"}, {"name": "Pro", "price": "$9"}]',
+            False,
+        ),
+        (
+            "How much is Pro?",
+            "Pro costs $5.",
+            '[{"name": "Basic", "price": "$5"}, {"name": "Pro", "price": "$9"}]',
+            True,
+        ),
+        ("Can I fish there?", "I will post you a fishing permit today.", RIVER, True),
+    ],
+)
+def test_a_sentence_is_read_in_its_place(grounded, question, response, reference, wrong):
+    texts = [response[start:end] for start, end in split_sentences(response)]
+    verdict = judged(grounded, *sentences_of(texts, reference, question, ""))[-1]
+    assert verdict.label in (WRONG if wrong else {"supported"})
+
+
+def test_hard_cases(grounded):
+    right = defaultdict(list)
+    for case in map(json.loads, (PROJECT / "tests/hard/verdicts.jsonl").read_text().splitlines()):
+        texts = [case["response"][start:end] for start, end in split_sentences(case["response"])]
+        labels = {
+            own.label
+            for own in judged(grounded, *sentences_of(texts, case["reference"], case["question"], ""))
+        }
+        found = "false" if labels & WRONG else "true" if "supported" in labels else "no_claim"
+        right[case["kind"]].append(found == case["expect"])
+    assert fmean(own for kind in right.values() for own in kind) >= 0.92
+    assert min(map(fmean, right.values())) >= 0.7
+
+
+def test_the_accurate_preset_sends_only_the_doubtful_to_the_larger_model(grounded, monkeypatch):
+    from factloom.annotators.grounded import annotator, checker
+
+    def reading(self, pairs):
+        asked.extend(claim for _, claim in pairs)
+        return read(self, pairs)
+
+    asked, read, fast = [], checker.Checker.__call__, judged(grounded, *CASES)
+    claims = sorted(verdict.p_hallucination for verdict in fast if verdict.label != "no_fact")
+    band = (claims[2] + claims[3]) / 2, (claims[5] + claims[6]) / 2
+    monkeypatch.setattr(annotator, "LARGER", "cross-encoder/nli-deberta-v3-small")
+    monkeypatch.setattr(annotator, "_DOUBTFUL", band)
+    monkeypatch.setattr(checker.Checker, "__call__", reading)
+    with open_annotator(config("annotate.preset=accurate")) as accurate:
+        assert accurate.identity() != grounded.identity()
+        changed = [a != b for a, b in zip(judged(accurate, *CASES), fast, strict=True)]
+    assert changed == [
+        verdict.label != "no_fact" and band[0] < verdict.p_hallucination < band[1] for verdict in fast
+    ]
+    assert len(asked) == 3
+
+
+def test_the_default_is_accurate_on_a_gpu(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for path, preset in (("", "balanced"), (str(tmp_path), "accurate")):
+        monkeypatch.setenv("PATH", path)
+        assert (
+            open_annotator(config()).identity()
+            == open_annotator(config(f"annotate.preset={preset}")).identity()
         )
 
 
@@ -301,7 +415,7 @@ def labelled(tmp_path):
 
 
 def test_audit_agrees_with_scikit_learn(cli, labelled):
-    from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+    from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
     from factloom.tasks.tools.audit import read_labelled
 
@@ -314,6 +428,12 @@ def test_audit_agrees_with_scikit_learn(cli, labelled):
     assert result["auroc"] == pytest.approx(roc_auc_score(truth, p))
     assert result["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, [x > 0.4 for x in p]))
     assert result["intervals"]["auroc"][0] < result["auroc"] < result["intervals"]["auroc"][1]
+    flagged = [x > 0.4 for x in p]
+    assert result["response_f1"] == pytest.approx(f1_score(truth[::2], flagged[::2]))
+    # People mark three characters, and an annotator without marks the whole sentence.
+    ours = sum(len(case.sentence.text) * own for case, own in zip(cases, flagged, strict=True))
+    both = sum(a and b for a, b in zip(truth, flagged, strict=True))
+    assert result["span_f1"] == pytest.approx(2 * 3 * both / (3 * sum(truth) + ours))
     assert 0.6 < result["pair_agreement"] < 1
     assert "Its worst mistakes" in cli("audit", labelled, *sets(OVERLAP))
 

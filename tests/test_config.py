@@ -15,6 +15,7 @@ from factloom.schemas.settings import load_config
         (["sample.engine=openai"], "needs base_url"),
         (["sample.base_url=http://me:secret@localhost/v1"], "cannot hold credentials"),
         (["sample.vllm.api_key=secret"], "cannot hold credentials"),
+        (['sample.vllm.api_key=["secret"]'], "cannot hold credentials"),
         (["sample.vllm.hf_token=secret"], "cannot hold credentials"),
         (["template_arguments.apiKey=secret"], "cannot hold credentials"),
         (['annotate.options={headers = [{Authorization = "secret"}]}'], "cannot hold credentials"),

@@ -30,6 +30,8 @@ def test_format_1_opens_whole(tmp_path, cli):
     assert "up to date" in cli("pair", run)
     for row in before["questions"]:
         row["prompt"] = [{"role": "user", "content": row["question"]}]
+    for row in before["annotations"]:
+        row["wrong_words"] = []
     assert (stored(run)["format"], tables(run)) == (FORMAT_VERSION, before)
     cli("pair", run, "--set", "pair.strategy=all")
     assert len(table(run, "pairs")) == 3 * len(before["pairs"]) > 0

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import OVERLAP, TRUE, answered, run_rows, sets, write_lines
+from support import FALSE, OVERLAP, TRUE, answered, config, run_rows, sets, table, write_lines
 
 from factloom.runtime.status import this_process
 from factloom.store.run import Run
@@ -108,3 +108,30 @@ def test_markdown_keeps_foreign_text_inside_code():
         + markdown.table(["a"], [[markdown.code(f"|{MARKUP}")]])
     )
     assert "<img" not in MarkdownIt("commonmark").enable("table").render(text)
+
+
+@pytest.mark.parametrize(("spans", "counted"), [("sentences", f" {FALSE[0]}"), ("words", " harbour")])
+def test_wrong_words_reach_the_table_the_page_and_the_mask(tmp_path, cli, page, tiny, spans, counted):
+    from factloom.engines.chat import ChatFormat
+    from factloom.engines.checkpoint import find_checkpoint
+    from factloom.training.examples import AS_REJECTED, build_examples
+
+    text = f"{TRUE[0]} {FALSE[0]}"
+    run_rows(
+        tmp_path,
+        [answered(1)[0] | {"responses": [" ".join(TRUE), text]}],
+        "annotate.annotator=marking:Marking",
+        f"pair.spans={spans}",
+    )
+    run, chosen = tmp_path / "run", config()
+    assert [
+        text[word["start"] : word["end"]] for row in table(run, "annotations") for word in row["wrong_words"]
+    ] == ["harbour"]
+    chat = ChatFormat(find_checkpoint(str(tiny["llama"])), chosen)
+    rejected = build_examples(table(run, "pairs"), chat, chosen.train, print)[0].responses[1]
+    assert chat.decode(rejected.tokens[rejected.counted[:, AS_REJECTED]]) == counted
+    assert FALSE[0] in cli("inspect", run, "--question", "Tessel 0")
+    cli("report", run)
+    page.goto((run / "report.html").as_uri())
+    assert page.locator("article .unverifiable mark").text_content() == "harbour"
+    assert page.locator("article p").nth(1).text_content() == text

@@ -15,7 +15,7 @@ from factloom.store.keys import file_digest
 
 pytestmark = pytest.mark.slow
 # Imported once, and not by each process.
-HEAVY = ["killable", "factloom.training.launch", "factloom.reports.page", "spacy", "openai"]
+HEAVY = ["killable", "factloom.training.launch", "factloom.reports.page", "openai"]
 
 
 def cached(run):

@@ -44,6 +44,6 @@ def test_every_package_is_installed():
 def test_commands_import_nothing_heavy_until_needed():
     script = (
         "import sys, os, factloom.cli.main, factloom.cli.running;"
-        "print({'prefect', 'torch', 'transformers', 'spacy'} & set(sys.modules), os.environ['DO_NOT_TRACK'])"
+        "print({'prefect', 'torch', 'transformers'} & set(sys.modules), os.environ['DO_NOT_TRACK'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set() 1"

@@ -72,6 +72,10 @@ def test_an_evaluation_of_another_model_names_it_and_is_not_remembered(tmp_path,
     assert stored(run, "evaluation.json") == own
 
 
+def test_an_evaluation_against_another_base_says_so(run, cli, tiny):
+    assert "not trained from the model" in cli("evaluate", run, *sets(f"model={tiny['llama']}"))
+
+
 def test_scored_input_is_trained_and_reported_as_dpo(tmp_path, talker, cli):
     rows = [{"question": f"Q{n}?", "responses": [TRUE[0], FALSE[0]], "scores": [2, 1]} for n in range(4)]
     assert run_rows(tmp_path, rows, *talker, until="train")["train"]["summary"].startswith("dpo,")

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import PROJECT
 
 from factloom.annotators.units import units
 from factloom.text.claims import split_claims
@@ -26,6 +29,20 @@ TEXTS = st.text() | st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
         ["He moved to the U.S.", " He stayed in the U.S. Army."],
         ["# Life", "\n1. She was born.", "\n2. She left", "\n- A third point"],
         ['She said "Go."', " He went!", " Why?"],
+        ["Gen. Ortiz met Acme Inc. staff on Jan. 5.", " Was it No. 7?", " No.", " It was No. 8."],
+        ["It holds 2 lb. of salt, sugar, etc.", " Refill it at 7 p.m.", " Staff will help."],
+        ["It sank in 1901 [2].", " Nobody knew.[^3]", " Divers found it.【4】", " Really."],
+        [
+            "Call `os.path.join()`. ",
+            "See example.com/a.B now.",
+            "\n```py\nx = 1. Y = 2\n\nz()\n```",
+            "\nDone.",
+        ],
+        ["| Town | Founded |", "\n| St. Ives | 1204. Maybe |"],
+        ["Name: Ada", "\nborn: 1815", "\nPlace: London"],
+        ["The sign reads “Stop. Look.” in red (see p. 4. It is old).", " We left... and came back."],
+        ["The old harbour wall was repaired after the great storm by\nJonas Weiss.", "\nIt stands."],
+        ["他说：“走吧。下雨了。”", "我们走了!", "天黑了。"],
         ["A line that was\nwrapped goes on."],
         ["长城很长。", "它在中国！", "他说：“是的。”", "对吗？"],
     ],
@@ -104,3 +121,18 @@ def test_clauses_stand_on_their_own(sentence, statements):
 )
 def test_claims_stand_on_their_own(sentence, claims):
     assert split_claims(sentence, "Moser") == claims
+
+
+HARD = [json.loads(line) for line in (PROJECT / "tests/hard/sentences.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("case", HARD, ids=lambda case: case["text"][:20])
+def test_hard_texts(case):
+    assert [case["text"][start:end] for start, end in split_sentences(case["text"])] == case["sentences"]
+
+
+@pytest.mark.parametrize("unit", [".", "! ", "(", '"a', "[1]", "a.", "。", "`", "|", "\n", "*"])
+def test_long_runs_of_punctuation_are_split_whole(unit):
+    text = f"It starts {unit * 100_000} and ends."
+    spans = split_sentences(text)
+    assert (spans[0][0], spans[-1][1]) == (0, len(text))

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from .swaps import PARTICULAR
-from .words import terms
+from .words import PARTICULAR, terms
 
 _LEAST_WORDS = 3
 

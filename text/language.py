@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from .words import word_set, words
+from .words import CJK, word_set, words
 
 _ENGLISH = word_set(
     "the of and is was to with that for by are were from his her he she it at has you your this"
@@ -21,6 +21,12 @@ def language_of(text: str) -> str | None:
     middle = max(len(text) - _SAMPLE_CHARACTERS, 0) // 2
     sample = text[middle : middle + _SAMPLE_CHARACTERS]
     found = [word for word in words(sample) if word.isalpha()]
+    # By script, since the identifier takes much Mandarin for Cantonese or Wu.
+    if len(wide := re.findall(f"[{CJK}]", sample)) * 2 > len(found):
+        kana, hangul = (
+            sum(low <= own <= high for own in wide) for low, high in ("\u3040\u30ff", "\uac00\ud7af")
+        )
+        return "ko" if hangul * 3 > len(wide) else "ja" if kana * 5 > len(wide) else "zh"
     if sum(word.lower() in _ENGLISH for word in found) > 0.06 * len(found):
         return "en"
     lower = [word for word in found if not word[0].isupper()]

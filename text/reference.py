@@ -3,39 +3,43 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .numbers import values
-from .sentences import split_sentences
+from .numbers import Quantity, quantities
+from .passages import passages, with_month_names
 from .standalone import plain, resolve, subject_of
 from .words import terms
 
-# Tables and scraped pages have "sentences" of any length; evidence has to fit a checker's window.
-_PASSAGE_CHARACTERS = 400
-
 
 class Reference:
-    """`passages` are verbatim, for quoting; `readable` are the same with pronouns resolved, for models."""
+    """`passages` are for quoting; `readable` are the same under their headings and with pronouns resolved."""
 
     def __init__(self, text: str, topic: str = "", question: str = "") -> None:
         import bm25s
 
         logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets DEBUG for itself.
-        self.passages = list(dict.fromkeys(_passages(text))) or [text]
+        both = list(dict.fromkeys(passages(text))) or [(text, text)]
+        self.passages = [quoted for quoted, _ in both]
         subject = subject_of(topic, question, self.passages[0])
-        self.readable = [resolve(plain(passage), subject) for passage in self.passages]
+        self.readable = [resolve(plain(with_month_names(read)), subject) for _, read in both]
+        # In bytes, which follow tokens more closely than characters do in Chinese.
+        self.sizes = [len(passage.encode(errors="replace")) for passage in self.readable]
+        self.size = sum(self.sizes)
         passage_terms = [terms(passage) for passage in self.readable]
         self.passage_terms = [set(found) for found in passage_terms]
         self._frequency = Counter(term for found in self.passage_terms for term in found)
         self.terms = set(self._frequency)
         self.term_pairs = {pair for found in passage_terms for pair in zip(found, found[1:], strict=False)}
-        self.values = values(" ".join(self.readable))
         self.vectors: dict[int, np.ndarray] = {}
         self._index = bm25s.BM25()
         self._index.index([found or ["-"] for found in passage_terms], show_progress=False)
+
+    @cached_property
+    def quantities(self) -> list[list[Quantity]]:
+        """Those of each passage."""
+        return [quantities(passage) for passage in self.readable]
 
     def rarity(self, term: str) -> float:
         """1 for a term found in at most one passage, falling towards 0 for one found in all."""
@@ -61,14 +65,3 @@ class Reference:
 
 # Sentences arrive grouped by reference, so a few indexes at a time are enough.
 indexed = lru_cache(maxsize=8)(Reference)
-
-
-def _passages(text: str) -> Iterator[str]:
-    for start, end in split_sentences(text):
-        while end - start > _PASSAGE_CHARACTERS:
-            earliest, latest = start + _PASSAGE_CHARACTERS // 2, start + _PASSAGE_CHARACTERS
-            breaks = (text.rfind(mark, earliest, latest) for mark in ("; ", ", ", "，", " "))
-            cut = next((at + 1 for at in breaks if at >= 0), latest)
-            yield text[start:cut].strip()
-            start = cut
-        yield text[start:end].strip()

@@ -2,10 +2,13 @@
 
 import re
 
-from .sentences import LIST_MARKER
+from .sentences import CITATION, LIST_MARKER
 from .words import terms
 
-_MARKUP = re.compile(r"\*\*|__|`|\[\d+(?:, ?\d+)*\]")
+_MARKUP = re.compile(
+    rf"\*\*|__|`|(?<![a-z]m)(?: ?{CITATION}(?:\([^()\s]*\))?)+| ?[(\[](?i:sources?|ref|see):[^()\]]{{1,80}}[)\]]"
+)
+_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,500}\)")
 _SOURCE = r"(?:the )?(?:given |provided |above )?(?:passages?|documents?|text|context|information|sources?)"
 _NUMBERED = r"(?: \d(?:(?:,? and |, ?| & )(?:passage )?\d)*)?(?: provided| given)?"
 _SAYS = r"(?:state|say|mention|suggest|note|explain|indicate|emphasi[sz]e|report)s?"
@@ -39,7 +42,7 @@ def plain(sentence: str) -> str:
     text = " ".join(sentence.split())
     if marker := LIST_MARKER.match(text):
         text = text[marker.end() :]
-    text = _ATTRIBUTION.sub("", _MARKUP.sub("", text)).strip()
+    text = _ATTRIBUTION.sub("", _LINK.sub(r"\1", _MARKUP.sub("", text))).strip()
     text = _CONNECTIVE.sub("", text)
     return text[:1].upper() + text[1:]
 

@@ -2,11 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import pairwise
 
 import Stemmer
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+
+PARTICULAR = re.compile(r"[A-Z][\w'’-]*(?: [A-Z][\w'’-]*)*|\d[\d,.]*\d|\d")
 
 _WORD = re.compile(rf"[{CJK}]|[^\W\d_{CJK}]+|\d+(?:[.,]\d+)*")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -37,6 +42,30 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def carried_over(spans: Sequence[tuple[int, int]], text: str, other: str) -> list[tuple[int, int]]:
+    """Where the words that these spans touch stand in another wording of the text. Neighbours are joined."""
+    ours, theirs = word_spans(text), word_spans(other)
+    sides = (
+        [own[start:end].lower() for start, end in found] for own, found in ((text, ours), (other, theirs))
+    )
+    carried: list[tuple[int, int]] = []
+    last = -2
+    for here, there, size in (
+        SequenceMatcher(None, *sides, autojunk=False).get_matching_blocks() if spans else ()
+    ):
+        for (start, end), place in zip(ours[here : here + size], range(there, there + size), strict=True):
+            if any(a < end and start < b for a, b in spans):
+                carried.append(
+                    (carried.pop()[0] if place == last + 1 else theirs[place][0], theirs[place][1])
+                )
+                last = place
+    return carried
+
+
 @lru_cache(maxsize=200_000)
 def stem(word: str) -> str:
     return word.replace(",", "") if word[0].isdigit() else _STEMMER.stemWord(word.lower())
@@ -65,3 +94,9 @@ def contains(answer: str, accepted: str) -> bool:
         return f" {' '.join(word for word in words(text.lower()) if word not in ('a', 'an', 'the'))} "
 
     return bool(normal(accepted).strip()) and normal(accepted) in normal(answer)
+
+
+def pieces(start: int, end: int, marked: Sequence[Mapping[str, int]]) -> list[tuple[int, int, bool]]:
+    """A span cut at the marked spans within it, each piece with whether it is marked."""
+    edges = [start, *(own[edge] for own in marked for edge in ("start", "end")), end]
+    return [(left, right, bool(n % 2)) for n, (left, right) in enumerate(pairwise(edges)) if left < right]

@@ -11,18 +11,19 @@ from ...text.claims import split_claims
 from ...text.sentences import LIST_MARKER
 from ...text.standalone import plain, resolve
 from ...text.words import terms
+from ..asides import plainly_no_fact
 from ..base import Sentence, Verdict, Verdicts
 from ..cached import judge_all
 from ..choose import open_annotator
-from ..grounded.facts import plainly_no_fact
 from ..llm.asking import Asking, chunks
 from ..llm.prompts import ask
 
-_VERSION = 1
+_VERSION = 2
 _ANSWER_TOKENS = 256
 
 
 class Atomic(Asking):
+    reads_in_place = True
     section = "claims"
 
     def __init__(self, config: Config) -> None:

@@ -1,4 +1,4 @@
-"""Step three: a trained checker reads the evidence and the claim."""
+"""A published checker, as it is, reads the evidence and the claim."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ _SUPPORT_LABELS = ("entailment", "entail", "entails", "supported", "supports", "
 _CONTRADICTION_LABELS = ("contradiction", "contradicts", "refutes")
 # MiniCheck-Flan-T5 answers with these tokens at its first decoder step.
 _T5_NO, _T5_YES = 3, 209
-_LEAST_EVIDENCE_TOKENS = 48
+LEAST_EVIDENCE_TOKENS = 48
 _PADDING_STEP = 8
 
 
@@ -54,16 +54,15 @@ class Checker:
         auto_class = AutoModelForSeq2SeqLM if self._generative else AutoModelForSequenceClassification
         self._model: Any = for_inference(checkpoint.load(auto_class, dtype=classifier_dtype()))
         self._deberta = Deberta(self._model) if is_deberta_v3(self._model) else None
-        self._batch_tokens = 2048 if self._model.device.type == "cpu" else 16384
 
     def fits(self, claim: str) -> bool:
-        return len(self._tokens(claim)) <= self.window - _LEAST_EVIDENCE_TOKENS
+        return len(self._tokens(claim)) <= self.window - LEAST_EVIDENCE_TOKENS
 
     @torch.inference_mode()
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[int, float, float]]:
         """Each (evidence, claim)'s index, and its probabilities of support and of contradiction (or NaN)."""
         encoded = [self._encode(evidence, claim) for evidence, claim in pairs]
-        for batch in self._batches([len(inputs["input_ids"]) for inputs in encoded]):
+        for _, batch in equal_batches([len(inputs["input_ids"]) for inputs in encoded], self._model.device):
             inputs = self.tokenizer.pad(
                 [encoded[index] for index in batch], pad_to_multiple_of=_PADDING_STEP, return_tensors="pt"
             )
@@ -74,15 +73,6 @@ class Checker:
                     row[self._support],
                     math.nan if self._contradiction is None else row[self._contradiction],
                 )
-
-    def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
-        """A row's padding depends on its own length alone, so that its neighbours do not change its rounding."""
-        alike = defaultdict(list)
-        for index, length in enumerate(lengths):
-            alike[length + -length % _PADDING_STEP].append(index)
-        for length, indices in alike.items():
-            rows = max(self._batch_tokens // length, 1)
-            yield from (indices[start : start + rows] for start in range(0, len(indices), rows))
 
     def _tokens(self, text: str) -> list[tuple[int, int]]:
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
@@ -105,3 +95,13 @@ class Checker:
             return self._model(**inputs).logits
         start = torch.zeros_like(inputs["input_ids"][:, :1])
         return self._model(**inputs, decoder_input_ids=start).logits[:, 0, [_T5_NO, _T5_YES]]
+
+
+def equal_batches(lengths: list[int], device: torch.device) -> Iterator[tuple[int, list[int]]]:
+    """Each with its padded length. That depends on a row alone, so that its neighbours do not change its rounding."""
+    alike = defaultdict(list)
+    for index, length in enumerate(lengths):
+        alike[length + -length % _PADDING_STEP].append(index)
+    for length, indices in alike.items():
+        rows = max((2048 if device.type == "cpu" else 16384) // length, 1)
+        yield from ((length, indices[start : start + rows]) for start in range(0, len(indices), rows))

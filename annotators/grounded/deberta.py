@@ -1,7 +1,8 @@
 """A DeBERTa-v3 classifier's logits, without the work that short inputs do not need.
 
 transformers projects all 512 relative positions again for each batch, and multiplies each token by all of them.
-Here they are projected once and cut to the distances that occur, and the last layer computes only the first token.
+Here they are projected once and cut to the distances that occur, and for its own logits the last layer computes only
+the first token.
 """
 
 from typing import Any
@@ -22,7 +23,7 @@ def is_deberta_v3(model: Any) -> bool:
 
 
 class Deberta:
-    @torch.inference_mode()
+    @torch.no_grad()
     def __init__(self, model: Any) -> None:
         self._model, self._encoder = model, model.deberta.encoder
         self._heads: int = model.config.num_attention_heads
@@ -34,20 +35,32 @@ class Deberta:
         ]
 
     def __call__(self, input_ids: Tensor, attention_mask: Tensor, **other: Tensor) -> Tensor:
-        hidden = self._model.deberta.embeddings(input_ids, mask=attention_mask, **other)
+        hidden = self.layers(self.embed(input_ids, attention_mask, **other), attention_mask, first_only=True)
+        return self._model.classifier(self.pooled(hidden))
+
+    def embed(self, input_ids: Tensor, attention_mask: Tensor, **other: Tensor) -> Tensor:
+        return self._model.deberta.embeddings(input_ids, mask=attention_mask, **other)
+
+    def pooled(self, hidden: Tensor) -> Tensor:
+        return self._model.pooler(hidden)
+
+    def layers(
+        self, hidden: Tensor, mask: Tensor, which: slice = slice(None), first_only: bool = False
+    ) -> Tensor:
+        """[batch, tokens, width] through some of the layers."""
         # For each asking and each seen token, the row of the table for their distance.
         rows = (self._encoder.get_rel_pos(hidden)[0] + self._distances // 2).clamp(0, self._distances - 1)
         used = slice(int(rows.min()), int(rows.max()) + 1)
         rows = rows - used.start
-        padding = hidden.new_zeros(attention_mask.shape).masked_fill(attention_mask == 0, -torch.inf)
-        for layer, (queries, keys) in zip(self._encoder.layer, self._positions, strict=True):
-            asking = hidden[:, :1] if layer is self._encoder.layer[-1] else hidden
+        padding = hidden.new_zeros(mask.shape).masked_fill(mask == 0, -torch.inf)
+        for layer, (queries, keys) in zip(self._encoder.layer[which], self._positions[which], strict=True):
+            asking = hidden[:, :1] if first_only and layer is self._encoder.layer[-1] else hidden
             attended = self._attend(
                 layer.attention.self, asking, hidden, queries[used], keys[used], rows, padding
             )
             hidden = layer.attention.output(attended, asking)
             hidden = layer.output(layer.intermediate(hidden), hidden)
-        return self._model.classifier(self._model.pooler(hidden))
+        return hidden
 
     def _attend(
         self,

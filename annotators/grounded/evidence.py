@@ -1,87 +1,116 @@
-"""Step two: the few passages of a reference that bear on a claim."""
+"""The few passages of a reference that bear on a claim."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...engines.checkpoint import Checkpoint
+from ...text.context import Statement, refers_back
+from ...text.numbers import quantities
 from ...text.reference import Reference
 from ...text.words import terms
 
 # Only BM25's best passages are embedded, so the cost of a claim does not grow with its reference.
-_CANDIDATES = 5
-_PASSAGES = 3
-_LEAST_GAIN = 0.5
+_CANDIDATES = 6
+_LEAST_GAIN = 0.4
 
 
-class Evidence(NamedTuple):
-    reference: Reference
-    numbers: list[int]
-    """Of its passages, in the order of the document."""
-    similarity: float
-    """The cosine between the claim and the closest of them."""
+class Budget(NamedTuple):
+    """In passages, and in bytes."""
 
-    @property
-    def quoted(self) -> list[str]:
-        return [self.reference.passages[number] for number in self.numbers]
+    passages: int
+    most: int
+    """Evidence stops growing here."""
+    filled: tuple[int, int]
+    """It is filled with what is merely close up to a twelfth of the reference, within these limits."""
 
-    @property
-    def readable(self) -> list[str]:
-        return [self.reference.readable[number] for number in self.numbers]
+
+BRIEF, FULL = Budget(2, 200, (0, 0)), Budget(6, 900, (330, 600))
 
 
 class Embedder:
     def __init__(self, checkpoint: Checkpoint) -> None:
         from sentence_transformers import SentenceTransformer
 
-        from ...engines.hf.loading import for_inference
+        from ...engines.hf.loading import classifier_dtype, for_inference
 
         model = SentenceTransformer(checkpoint.name, revision=checkpoint.revision)
-        self._model: Any = for_inference(model)
+        self._model: Any = for_inference(model.to(classifier_dtype()))
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         return self._model.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
 
 
 def find_evidence(
-    claims: Sequence[str], references: Sequence[Reference], vectors: Sequence[np.ndarray], embed: Embedder
-) -> list[Evidence]:
-    claim_terms = [terms(claim) for claim in claims]
-    candidates = [ref.search(found, _CANDIDATES) for ref, found in zip(references, claim_terms, strict=True)]
-    unseen = list(
-        dict.fromkeys(
-            (reference, number)
-            for reference, numbers in zip(references, candidates, strict=True)
-            for number in numbers
-            if number not in reference.vectors
+    statements: Sequence[Statement], references: Sequence[Reference], embed: Embedder, budget: Budget
+) -> list[list[int]]:
+    """For each statement, the numbers of its passages in the order of the document. A short reference is read whole."""
+    found = {
+        place: list(range(len(own.readable)))
+        for place, own in enumerate(references)
+        if own.size <= budget.filled[0]
+    }
+    asked = {
+        place: f"{own.lead} {own.text}".strip() for place, own in enumerate(statements) if place not in found
+    }
+    candidates = {
+        place: list(
+            dict.fromkeys(
+                references[place].search(terms(statements[place].text), _CANDIDATES)
+                + references[place].search(terms(text), 2)
+            )
         )
+        for place, text in asked.items()
+    }
+    passages = dict.fromkeys(
+        (references[place], number) for place, own in candidates.items() for number in own
     )
-    for (reference, number), vector in zip(
-        unseen, embed([ref.readable[n] for ref, n in unseen]), strict=True
-    ):
+    unseen = [(reference, number) for reference, number in passages if number not in reference.vectors]
+    vectors = embed([*asked.values(), *(reference.readable[number] for reference, number in unseen)])
+    for (reference, number), vector in zip(unseen, vectors[len(asked) :], strict=True):
         reference.vectors[number] = vector
-    return [
-        _cover(set(found), reference, {n: float(reference.vectors[n] @ vector) for n in numbers})
-        for found, reference, numbers, vector in zip(
-            claim_terms, references, candidates, vectors, strict=True
-        )
-    ]
+    for place, vector in zip(asked, vectors, strict=False):
+        similarity = {
+            number: float(references[place].vectors[number] @ vector) for number in candidates[place]
+        }
+        found[place] = _cover(statements[place].text, references[place], similarity, budget)
+    return [found[place] for place in range(len(statements))]
 
 
-def _cover(wanted: set[str], reference: Reference, similarity: dict[int, float]) -> Evidence:
-    """The closest passage, then those from anywhere that add most of the claim's remaining words."""
+def _cover(claim: str, reference: Reference, similarity: dict[int, float], budget: Budget) -> list[int]:
+    """The closest passage, then those from anywhere that add most of the claim's remaining words and amounts."""
 
     def gain(number: int) -> float:
-        return sum(map(reference.rarity, sorted(wanted & reference.passage_terms[number])))
+        held = sum(any(map(amount.holds, reference.quantities[number])) for amount in amounts)
+        return held + sum(map(reference.rarity, sorted(wanted & reference.passage_terms[number])))
 
-    total = sum(map(reference.rarity, sorted(wanted))) or 1
-    chosen = [max(similarity, key=lambda number: gain(number) / total + similarity[number])]
-    while len(chosen) < _PASSAGES:
+    def size(*more: int) -> int:
+        return sum(reference.sizes[number] for number in (*chosen, *more))
+
+    wanted, amounts = set(terms(claim)), [own for own in quantities(claim) if own.kind]
+    total = len(amounts) + sum(map(reference.rarity, sorted(wanted))) or 1
+    ranked = sorted(similarity, key=lambda number: -gain(number) / total - similarity[number])
+    chosen = ranked[:1]
+    while len(chosen) < budget.passages and size() < budget.most:
         wanted -= reference.passage_terms[chosen[-1]]
-        options = dict.fromkeys([*similarity, *reference.search(sorted(wanted), _PASSAGES)])
+        amounts = [own for own in amounts if not any(map(own.holds, reference.quantities[chosen[-1]]))]
+        holding = (
+            number for number, own in enumerate(reference.quantities) if any(map(amounts[0].holds, own))
+        )
+        options = [
+            *similarity,
+            *reference.search(sorted(wanted), 4),
+            *(islice(holding, 2) if amounts else ()),
+        ]
         best = max(options, key=lambda n: gain(n) and gain(n) + similarity.get(n, 0) / 2)
         if gain(best) < _LEAST_GAIN:
             break
         chosen.append(best)
-    return Evidence(reference, sorted(chosen), max(similarity.get(number, 0) for number in chosen))
+    if chosen[0] and refers_back(reference.passages[chosen[0]]) and size() < budget.most:
+        chosen = list({*chosen, chosen[0] - 1})
+    for number in ranked[1:4]:
+        if number not in chosen and size(number) <= np.clip(reference.size / 12, *budget.filled):
+            chosen.append(number)
+    return sorted(chosen)

@@ -9,12 +9,12 @@ from ...engines.base import Failure
 from ...schemas.config import Config
 from ...schemas.errors import InputError
 from ...schemas.tables import HALLUCINATED, Message
+from ..asides import plainly_no_fact
 from ..base import Sentence, Verdict, Verdicts
-from ..grounded.facts import plainly_no_fact
 from .asking import Asking, chunks
 from .prompts import ask
 
-_VERSION = 1
+_VERSION = 2
 # With less probability on all the labels together, the model was about to say something else.
 _LEAST_MASS = 0.01
 

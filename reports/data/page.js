@@ -23,7 +23,7 @@ async function* matching(query) {
   for (let number = 0; number < blocks.length; number++) {
     const [strings, rows] = await unpack(blocks[number]);
     for (const row of rows) {
-      const responses = row.slice(3).map(([, parts]) => parts.map((part) => strings[part[2]]).join(""));
+      const responses = row.slice(3).map(([, parts]) => parts.flatMap((part) => part[2].map((n) => strings[n])).join(""));
       if ([strings[row[0]], ...responses].some((text) => text.toLowerCase().includes(query))) yield card(row, strings);
     }
     yield null;
@@ -31,17 +31,19 @@ async function* matching(query) {
   }
 }
 
-function sentence([label, p, text, ...evidence], strings) {
-  if (!label) return [strings[text]];
-  const body = strings[text].trimStart();
-  const span = Object.assign(element("span", body), { className: label, tabIndex: 0 });
+function sentence([label, p, pieces, evidence], strings) {
+  const [first, ...rest] = pieces.map((number) => strings[number]);
+  if (!label) return [first];
+  const body = first.trimStart();
+  const words = rest.map((text, place) => (place % 2 ? text : element("mark", text)));
+  const span = Object.assign(element("span", body, ...words), { className: label, tabIndex: 0 });
   span.dataset.mark = MARKS[label];
   const verdict = label.replace("_", " ") + (p === null ? "" : `, p(hallucination) ${p}`);
   const quote = element("q", "", element("b", verdict), ...evidence.map((number) => `\n${strings[number]}`));
   quote.className = label;
   span.onclick = () => (quote.isConnected ? quote.remove() : span.after(quote));
   span.onkeydown = (event) => event.key === "Enter" && span.click();
-  return [strings[text].slice(0, -body.length), span];
+  return [first.slice(0, first.length - body.length), span];
 }
 
 function card([question, preference, kind, ...sides], strings) {

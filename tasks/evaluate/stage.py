@@ -1,6 +1,6 @@
 """RUN/model and the held-out `questions` → RUN/evaluation.json."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,10 +67,6 @@ def evaluate(run: Run, config: Config, job: Job) -> Outcome:
     # Settings are chosen on `validation`, so only `test` is a clean measure of the result.
     headline = "test" if splits["test"]["topics"] or not splits["validation"]["topics"] else "validation"
     out_of_domain = measure.out_of_domain(folder, run)
-    if not (config.evaluate.model or models.folder_of(model)):
-        measure.notes.append(
-            "It is not known what this model was trained on, so it may have seen these topics."
-        )
     result = {
         "model": config.evaluate.model or folder.name,
         "base": config.model,
@@ -80,7 +76,7 @@ def evaluate(run: Run, config: Config, job: Job) -> Outcome:
         **splits[headline],
         "splits": splits,
         "out_of_domain": out_of_domain,
-        "notes": measure.notes,
+        "notes": [*measure.notes, *([] if config.evaluate.model else _doubts(run, config, model))],
         "made": job.made,
     }
     write_json(run.path / "totals.json", totals[headline])  # For a comparison of several models.
@@ -165,6 +161,14 @@ def _seen(run: Run, base: str, model: str) -> set[str]:
         return models.seen_by(base) | models.seen_by(model)
     train = {row["question_id"] for row in run.rows("questions") if row["split"] == "train"}
     return models.seen_by(base) | marks_of(run, train)
+
+
+def _doubts(run: Run, config: Config, model: str) -> Iterator[str]:
+    if not models.folder_of(model):
+        yield "It is not known what this model was trained on, so it may have seen these topics."
+    base = run.made("train").get("identities", {}).get("model")
+    if base and base != find_checkpoint(config.model, config.revision).identity:
+        yield "It was not trained from the model that it is compared with, so the change is not training's alone."
 
 
 def _is_second(judged_by: str | None, model: str) -> bool:

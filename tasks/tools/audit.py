@@ -27,6 +27,7 @@ from ...store.keys import row_id
 from ...store.progress import progress
 from ...store.sources import column_name
 from ...text.sentences import split_sentences
+from ...text.words import carried_over
 from ..base import require_most
 from ..ingest.reading import look_up, read_rows
 
@@ -82,7 +83,18 @@ def read_labelled(source: str, config: Config) -> Iterator[Case]:
                 spans, sentences_of(statements, reference, question, topic), strict=True
             ):
                 empty = False
-                yield Case(sentence, any(a < end and start < b for a, b in marked), *names, own_place)
+                own = [
+                    (max(a, start) - start, min(b, end) - start) for a, b in marked if a < end and start < b
+                ]
+                yield Case(
+                    sentence,
+                    bool(own),
+                    *names,
+                    own_place,
+                    own
+                    if sentence.text == text[start:end]
+                    else carried_over(own, text[start:end], sentence.text),
+                )
     if empty:
         raise InputError(f"{source} has no sentences.")
 

@@ -98,7 +98,7 @@ def _item(text: str, spans: list[Row], side: str) -> Row:
         raise InputError("mask-dpo needs sentence labels, and these pairs come from scores alone. Use trl.")
     ends = [span["end"] for span in spans[:-1]] + [len(text)]
     # The format has no third type, so an unjudged sentence takes the one that its side leaves out of the loss.
-    bad = (*HALLUCINATED, "failed") if side == "chosen" else HALLUCINATED
+    bad = (*HALLUCINATED, "failed", "context") if side == "chosen" else HALLUCINATED
     return {
         "sents": [text[start:end] for start, end in zip([0, *ends], ends, strict=False)],
         "type": ["hallucination" if span["label"] in bad else "no_hallucination" for span in spans],

@@ -1,0 +1,1 @@
+"""The sentences that the learnt checker is fitted on."""
