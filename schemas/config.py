@@ -76,7 +76,7 @@ class Annotate(Section):
     annotator: str = "grounded"
     """`grounded`, `judge`, `anah`, `anah-v2`, `atomic`, or your own as `module:Class`."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
-    """A sentence is hallucinated from this probability up. Unset: the calibration's, or else 0.5."""
+    """A sentence is hallucinated from this probability up. Unset: the calibration's, or else the annotator's."""
     calibration: NameOrPath | None = None
     """A file that `factloom audit --fit` wrote."""
     languages: list[str] | None = Field(default=None, min_length=1)

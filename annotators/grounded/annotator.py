@@ -37,7 +37,9 @@ MODELS = {
 LARGER = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 # Those of the multilingual model's NLI training.
 _LANGUAGES = word_set("en zh ar bn de es fa fr he hi id it ja ko mr nl pl ps pt ru sv sw ta tr uk ur vi")
-_DOUBTFUL = (0.15, 0.85)
+# Stricter than a half: training rewards whatever passes, and a small model slips one invented word into true ones.
+_THRESHOLD = 0.25
+_DOUBTFUL = (0.1, 0.7)
 # Of our logit, of the larger model's, and a bias.
 _BLEND = (0.8, 0.3, -0.3)
 
@@ -130,7 +132,8 @@ class Grounded(Annotator):
         found |= dict(self._second_opinions(name, checks, found))
         verdicts: dict[int, list[Verdict]] = defaultdict(list)
         for place, check in enumerate(checks):
-            verdicts[check.index].append(_verdict(sentences[check.index], check, found[place]))
+            verdict = _verdict(sentences[check.index], check, found[place])
+            verdicts[check.index].append(verdict if self.settings.checker else verdict.judged_at(_THRESHOLD))
         for index, own in verdicts.items():
             yield (
                 index,
