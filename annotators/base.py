@@ -52,7 +52,8 @@ class Verdict:
                 f"A verdict needs a label among {', '.join(get_args(Label))}, and a probability from 0 to 1 "
                 f"or None; got {self.label!r} and {p!r}."
             )
-        object.__setattr__(self, "marked", sorted((int(start), int(end)) for start, end in self.marked))
+        if self.marked:
+            object.__setattr__(self, "marked", sorted((int(start), int(end)) for start, end in self.marked))
         object.__setattr__(self, "p_hallucination", None if p is None else float(p))
 
     @classmethod

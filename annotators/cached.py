@@ -1,7 +1,6 @@
 """Judge each distinct sentence once, and keep its verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from ..schemas.config import Config
@@ -47,7 +46,7 @@ class Judging:
                     if verdict.passing:
                         passing[keys[index]] = verdict
                     else:
-                        cache[keys[index]] = asdict(verdict)
+                        cache[keys[index]] = _stored(verdict)
                     bar.update()
         return passing
 
@@ -77,6 +76,11 @@ def judge_all(annotator: Annotator, sentences: Sequence[Sentence]) -> Iterator[t
         yield waiting.pop(place), verdict
     if waiting:
         raise FactloomError(f"{name} gave no verdict on {len(waiting)} sentences.")
+
+
+def _stored(verdict: Verdict) -> dict[str, Any]:
+    fields = {name: getattr(verdict, name) for name in Verdict.__slots__}
+    return fields | {"claims": [(text, _stored(claim)) for text, claim in verdict.claims]}
 
 
 def _restored(stored: dict[str, Any]) -> Verdict:

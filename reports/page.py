@@ -4,8 +4,9 @@ import base64
 import gzip
 import json
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import batched, count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -132,63 +133,45 @@ def _training_charts(run: Run) -> Iterator[tuple[str, str, str]]:
 
 
 def _blocks(run: Run) -> Iterator[str]:
-    pairs = _pairs_with_evidence(run)
-    while block := list(islice(pairs, _PAIRS_IN_A_BLOCK)):
+    for block in batched(_pairs_with_verdicts(run), _PAIRS_IN_A_BLOCK, strict=False):
         # Responses recur between pairs, and evidence between sentences: each is stored once in a block.
-        strings: dict[str, int] = {}
-
-        def number(text: str, strings: dict[str, int] = strings) -> int:
-            return strings.setdefault(text, len(strings))
-
-        rows = [
-            [
-                number(pair["prompt"][-1]["content"]),
-                round(pair["preference"], 3),
-                pair["kind"],
-                *(
-                    [
-                        round(pair[f"{side}_score"], 3),
-                        [
-                            [*part[:2], *([*map(number, own)] for own in part[2:])]
-                            for part in _parts(pair, side, verdicts)
-                        ],
-                    ]
-                    for side in ("chosen", "rejected")
-                ),
-            ]
-            for pair, verdicts in block
-        ]
+        strings: dict[str, int] = defaultdict(count().__next__)
+        responses: dict[str, list[Any]] = {}
+        rows = []
+        for pair, verdicts in block:
+            rows.append([strings[pair["prompt"][-1]["content"]], round(pair["preference"], 3), pair["kind"]])
+            for side in ("chosen", "rejected"):
+                if (name := pair[f"{side}_id"]) not in responses:
+                    parts = _parts(
+                        pair[side][0]["content"], verdicts.get(name) or pair[f"{side}_spans"], strings
+                    )
+                    responses[name] = [round(pair[f"{side}_score"], 3), list(parts)]
+                rows[-1].append(responses[name])
         packed = gzip.compress(json.dumps([list(strings), rows], separators=(",", ":")).encode(), 4, mtime=0)
         yield base64.b64encode(packed).decode()
 
 
-def _parts(pair: Row, side: str, verdicts: dict[str, list[Row]]) -> Iterator[tuple[Any, ...]]:
+def _parts(text: str, spans: list[Row], strings: dict[str, int]) -> Iterator[tuple[Any, ...]]:
     """The response in parts: label, probability, pieces of text, evidence. Every other piece is wrong words.
 
     Cut here: JavaScript counts characters otherwise.
     """
-    text, at = pair[side][0]["content"], 0
-    for span in verdicts.get(pair[f"{side}_id"]) or pair[f"{side}_spans"]:
-        edges = [
-            at,
-            *(word[edge] for word in span.get("wrong_words", ()) for edge in ("start", "end")),
-            span["end"],
-        ]
-        p = span.get("p_hallucination")
-        yield (
-            span["label"],
-            p and round(p, 2),
-            [text[a:b] for a, b in pairwise(edges)],
-            span.get("evidence", []),
-        )
-        at = span["end"]
+    at = 0
+    for span in spans:
+        marked = [word[edge] for word in span.get("wrong_words", ()) for edge in ("start", "end")]
+        pieces = [strings[text[start:end]] for start, end in pairwise([at, *marked, span["end"]])]
+        p, at = span.get("p_hallucination"), span["end"]
+        yield span["label"], p and round(p, 2), pieces, [strings[own] for own in span.get("evidence", ())]
     if text[at:]:
-        yield None, None, [text[at:]], []
+        yield None, None, [strings[text[at:]]], []
 
 
-def _pairs_with_evidence(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]:
-    for _, (pairs, sentences, annotations) in run.by_question("pairs", "sentences", "annotations"):
-        verdicts: dict[str, list[Row]] = {}
+def _pairs_with_verdicts(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]:
+    shown = ["question_id", "response_id", "label", "p_hallucination", "evidence", "wrong_words"]
+    columns = {"sentences": ["question_id", "end"], "annotations": shown}
+    for _, (pairs, sentences, annotations) in run.by_question("pairs", *columns, **columns):
+        verdicts: dict[str, list[Row]] = defaultdict(list)
         for sentence, row in zip(sentences, annotations if pairs else [], strict=False):
-            verdicts.setdefault(row["response_id"], []).append(row | {"end": sentence["end"]})
+            row["end"] = sentence["end"]
+            verdicts[row["response_id"]].append(row)
         yield from ((pair, verdicts) for pair in pairs)

@@ -8,10 +8,12 @@ from typing import Any
 
 import xxhash
 
+_canonical = json.JSONEncoder(sort_keys=True, default=str).encode
+
 
 def key(*parts: Any) -> str:
     """128 bits of the parts' canonical JSON."""
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
+    return xxhash.xxh3_128_hexdigest(_canonical(parts).encode())
 
 
 def row_id(*parts: Any) -> str:

@@ -174,9 +174,11 @@ class Run:
         }
         return sorted(rows, key=lambda row: places[row["question_id"]])
 
-    def by_question(self, *tables: str) -> Iterator[tuple[Row, list[list[Row]]]]:
-        """Each question with its rows in each table, in constant memory."""
-        streams = [groupby(self.rows(table), itemgetter("question_id")) for table in tables]
+    def by_question(self, *tables: str, **columns: list[str]) -> Iterator[tuple[Row, list[list[Row]]]]:
+        """Each question with its rows in each table, in constant memory. A keyword names the columns to read of a table."""
+        streams = [
+            groupby(self.rows(table, columns.get(table)), itemgetter("question_id")) for table in tables
+        ]
         heads = [next(stream, None) for stream in streams]
         for question in self.rows("questions"):
             groups: list[list[Row]] = []

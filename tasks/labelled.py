@@ -7,6 +7,8 @@ from ..schemas.tables import Row
 from ..store.run import Run
 from ..text.words import pieces
 
+_VERDICT = ["question_id", "sentence_id", "label", "p_hallucination", "wrong_words"]
+
 
 @dataclass
 class Labelled:
@@ -47,16 +49,14 @@ class Labelled:
         """With `narrow`, the rest of a sentence whose wrong words are known is `context`."""
         spans = []
         for row in (row for row in self.sentences if "label" in row):
-            marked = row["wrong_words"] if narrow else []
-            for start, end, is_wrong in pieces(row["start"], row["end"], marked):
+            if not (narrow and row["wrong_words"]):
+                spans.append({"start": row["start"], "end": row["end"], "label": row["label"]})
+                continue
+            for start, end, is_wrong in pieces(row["start"], row["end"], row["wrong_words"]):
                 # A token's leading space goes with its word.
                 if (end := start + len(self.row["text"][start:end].rstrip())) > start:
                     spans.append(
-                        {
-                            "start": start,
-                            "end": end,
-                            "label": "context" if marked and not is_wrong else row["label"],
-                        }
+                        {"start": start, "end": end, "label": row["label"] if is_wrong else "context"}
                     )
         return spans
 
@@ -73,7 +73,9 @@ class Labelled:
 
 def labelled_responses(run: Run, with_scores: bool = True) -> Iterator[tuple[Row, list[Labelled]]]:
     tables = ("responses", "sentences", "annotations", "claims", *(["scores"] if with_scores else []))
-    for question, (rows, sentences, annotations, claims, *scores) in run.by_question(*tables):
+    for question, (rows, sentences, annotations, claims, *scores) in run.by_question(
+        *tables, annotations=_VERDICT
+    ):
         responses = {row["response_id"]: Labelled(row) for row in rows}
         verdicts = {row["sentence_id"]: row for row in annotations}
         for row in sentences:

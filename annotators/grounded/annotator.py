@@ -20,7 +20,7 @@ from ...text.words import carried_over, word_set
 from ..base import Annotator, Sentence, Verdict, Verdicts
 from ..calibration import logit, sigmoid
 from ..llm.asking import chunks
-from .evidence import BRIEF, FULL, Embedder, find_evidence
+from .evidence import BRIEF, FULL, UNFILLED, Embedder, find_evidence
 from .reading import Reading, reading_of
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Grounded(Annotator):
         stated = [(index, own) for index, s in sentences.items() for own in statements(s.text, s.lead)]
         about = [sentences[index] for index, _ in stated]
         references = [self._indexed(s.reference, s.topic, s.question) for s in about]
-        budget = BRIEF if preset_of(self.settings) == "fast" else FULL
+        budget = BRIEF if preset_of(self.settings) == "fast" else UNFILLED if self.settings.checker else FULL
         evidence = find_evidence([own for _, own in stated], references, self._embedder, budget)
         return [
             Check(

@@ -28,6 +28,8 @@ class Budget(NamedTuple):
 
 
 BRIEF, FULL = Budget(2, 200, (0, 0)), Budget(6, 900, (330, 600))
+# An NLI model that was not fitted to it loses the thread in passages that add nothing.
+UNFILLED = Budget(3, 600, (0, 0))
 
 
 class Embedder:
