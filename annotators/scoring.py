@@ -1,7 +1,7 @@
 """A response's score from the labels of its sentences or claims."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,26 +9,33 @@ import numpy as np
 from ..schemas.tables import HALLUCINATED, Row
 from ..text.words import terms
 
-# `informative` treats a response as if it also held one short unsupported sentence, so saying little scores low.
+# What an honest decline scores, unless it is known to be the right answer. Mostly true is above, mostly false below.
+DECLINE = 0.5
+# `informative` treats a true response as if it also held one short sentence of no worth, so that more is better.
 _PRIOR_WORDS = 5
 _FACTSCORE_GAMMA = 10
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Every score is `scale` times the weight that is true, `certain` included."""
-
     facts: Sequence[Row]
     weights: Sequence[int]
-    scale: float
-    certain: int = 0
+    value: Callable[[int], float]
+    """The score, given the weight that is true."""
+
+    @property
+    def true(self) -> int:
+        return sum(
+            w for fact, w in zip(self.facts, self.weights, strict=True) if fact["label"] == "supported"
+        )
+
+    @property
+    def share(self) -> float:
+        return self.true / sum(self.weights) if self.facts else 1
 
     @property
     def score(self) -> float:
-        true = sum(
-            w for fact, w in zip(self.facts, self.weights, strict=True) if fact["label"] == "supported"
-        )
-        return round(self.scale * (self.certain + true), 12)  # Rounded, so that equal shares tie.
+        return round(self.value(self.true), 12)  # Rounded, so that equal shares tie.
 
     def distribution(self) -> tuple[np.ndarray, np.ndarray]:
         """The scores that the response may really have, and their probabilities: a Poisson binomial."""
@@ -40,37 +47,61 @@ class Tally:
                 else fact["label"] != "supported"
             )
             chances = np.pad(chances * p, (0, weight)) + np.pad(chances * (1 - p), (weight, 0))
-        return (self.scale * (self.certain + np.arange(len(chances)))).round(12), chances
+        return np.array([self.value(true) for true in range(len(chances))]).round(12), chances
 
 
 def tally(method: str, statements: Sequence[Row], question: str) -> Tally:
-    """`statements` have text, label and p_hallucination. Failed ones count as neither true nor false."""
-    facts = [row for row in statements if row["label"] == "supported" or row["label"] in HALLUCINATED]
+    """`statements` have text, label and p_hallucination. One that failed earns nothing, and still takes its room."""
+    facts = [row for row in statements if row["label"] != "no_fact"]
     if method == "informative":
-        weights = new_words(facts, question)
-        return Tally(facts, weights, 1 / (sum(weights) + _PRIOR_WORDS))
+        total = sum(weights := new_words(facts, question))
+        return Tally(facts, weights, lambda true: _informative(true, total))
+    ones, count = [1] * len(facts), max(len(facts), 1)
     if method == "anah":
-        asides = sum(row["label"] == "no_fact" for row in statements)
-        return Tally(facts, [1] * len(facts), 1 / max(len(facts) + asides, 1), asides)
-    count = max(len(facts), 1)
-    return Tally(facts, [1] * len(facts), min(math.exp(1 - _FACTSCORE_GAMMA / count), 1) / count)
+        return Tally(
+            facts, ones, lambda true: (true + len(statements) - len(facts)) / max(len(statements), 1)
+        )
+    judged = max(sum(row["label"] in ("supported", *HALLUCINATED) for row in facts), 1)
+    return Tally(facts, ones, lambda true: true / count * min(math.exp(1 - _FACTSCORE_GAMMA / judged), 1))
+
+
+def _informative(true: int, total: int) -> float:
+    """Below a half only the share counts, so that a false response gains nothing by being short."""
+    if 2 * true <= total:
+        return true / max(total, 1)
+    return DECLINE + (true - total / 2) / (total + _PRIOR_WORDS)
+
+
+def merit(
+    outcome: str, answerable: bool | None, deciding: Sequence[Row], others: Sequence[Row], question: str
+) -> float:
+    """Right, then declined, then wrong (arXiv 2509.25760). `deciding` are the statements that answer or decline."""
+    if outcome == "declined":
+        rest = tally("informative", others, question)
+        honesty = (rest.true + _PRIOR_WORDS) / (sum(rest.weights) + _PRIOR_WORDS)
+        return round(honesty * (1 if answerable is False else DECLINE), 12)
+    judged = tally("informative", [*deciding, *others], question)
+    if outcome == "wrong":
+        return round(DECLINE / 2 * judged.share * bool(judged.facts), 12)
+    # The accepted answer overrules the annotator. Its doubt about the words around it only breaks ties.
+    share = tally(
+        "informative", [*(row | {"label": "supported"} for row in deciding), *others], question
+    ).share
+    return round(share if share < DECLINE else DECLINE + (share + judged.share) / 4, 12)
 
 
 def new_words(facts: Sequence[Row], question: str) -> list[int]:
-    """How many content words each statement adds. A repetition adds 0, and any other at least 1."""
-    given = set(terms(question))
-    said: set[str] = set()
-    true: set[str] = set()
+    """How many content words each statement adds, whatever their order. A repetition adds 0, any other at least 1."""
+    given, found = set(terms(question)), [frozenset(terms(fact["text"])) for fact in facts]
+    true: set[str] | None = None
     false: set[frozenset[str]] = set()
-    weights = []
-    for fact in facts:
-        found = frozenset(terms(fact["text"]))
-        if fact["label"] == "supported":
-            repeats = bool(true) and found <= true | given
-            true |= found
-        else:  # A falsehood can be new although its words are old: "She was not born in Oslo".
-            repeats = found in false
-            false.add(found)
-        weights.append(0 if repeats else max(len(found - said - given), 1))
-        said |= found
+    weights = [0] * len(facts)
+    for place in sorted(range(len(facts)), key=lambda n: (-len(found[n] - given), sorted(found[n]))):
+        own = found[place] - given
+        if facts[place]["label"] == "supported":
+            weights[place] = max(len(own), 1) if true is None else len(own - true)
+            true = (true or set()).union(own)
+        elif own not in false:  # A falsehood is new although its words are old: "She was not born in Oslo".
+            weights[place] = max(len(own), 1)
+            false.add(own)
     return weights

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -10,8 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from common import MODEL, config, show, timed
-from halves import SETS, half, is_fitted
-from probes import probes
+from halves import SETS, half
 
 from factloom.annotators.base import Annotator, Sentence, Verdict
 from factloom.annotators.cached import judge_all
@@ -91,16 +90,6 @@ def grounded(data: Path) -> None:
     kept: dict[str, Any] = {}
     with open_annotator(config()) as annotator:
         show(HEADER, (row("grounded", annotator, name, half(data, name, False), kept) for name in SETS))
-        tricks = [
-            probe for probe in probes(data / "questions/articles.jsonl") if not is_fitted(probe[1].topic)
-        ]
-        verdicts = judged(annotator, [sentence for _, sentence in tricks])
-    passed = Counter(kind for (kind, _), v in zip(tricks, verdicts, strict=True) if v.label == "supported")
-    counts = Counter(kind for kind, _ in tricks)
-    show(
-        ["Probe", "Sentences", "Supported"],
-        ([kind, n, f"{passed[kind] / n:.0%}"] for kind, n in counts.items()),
-    )
     show(
         ["Soft label", "Pairs", "Order right", "Brier score", "Log loss"],
         soft_label_rows(*kept["ragtruth_qa"]),

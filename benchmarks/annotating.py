@@ -52,7 +52,7 @@ def grounded(data: Path) -> None:
         )
         short = [case.sentence for case in half(data, "wikibio", False)][:200]
         other = " ".join(
-            row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), "question")
+            row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), ["question"])
         )
         starts = {text: n * 30_000 for n, text in enumerate(dict.fromkeys(s.reference for s in short))}
         long = [

@@ -29,7 +29,7 @@ def matched(claims: list[str], facts: list[str], topic: str) -> int:
 def main(data: Path) -> None:
     everything = [
         (Sentence(part["text"], "", row["input"], row["topic"], row["topic"]), [f["text"] for f in facts])
-        for _, row in read_source(str(data / "labelled/factscore_chatgpt.jsonl"), "input")
+        for _, row in read_source(str(data / "labelled/factscore_chatgpt.jsonl"), ["input"])
         for part in row["annotations"] or []
         if (facts := part["human-atomic-facts"])
     ]

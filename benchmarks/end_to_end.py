@@ -14,7 +14,7 @@ from plain import MAX_TOKENS, SAMPLES
 from factloom.store.files import read_json
 from factloom.store.run import Run
 
-_DEMO = EXAMPLES.parent / "cli" / "data" / "demo.jsonl"
+_DEMO = EXAMPLES / "closed-book.jsonl"
 _STAGES = ("sample", "annotate", "train")
 
 

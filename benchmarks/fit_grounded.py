@@ -14,7 +14,7 @@ import torch
 from common import config, show
 from fitting import corrupted, written
 from fitting.example import Example, made
-from halves import SETS, half, is_fitted
+from halves import SETS, fitted_rows, half, trained_rows
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
@@ -27,8 +27,6 @@ from factloom.annotators.grounded.annotator import MODELS, Grounded, adapter_fil
 from factloom.annotators.grounded.learnt import Learnt
 from factloom.annotators.grounded.reading import Flag
 from factloom.engines.checkpoint import find_checkpoint
-from factloom.store.sources import read_source
-from factloom.tasks.ingest.holdout import split_of
 from factloom.text.context import statements
 from factloom.text.words import carried_over
 
@@ -63,13 +61,6 @@ def labelled(data: Path, name: str, fitted: bool) -> list[Example]:
 
 
 def examples(data: Path, chinese: bool, seed: int) -> Iterator[Example]:
-    def rows(name: str) -> list[dict]:
-        return [
-            row
-            for _, row in read_source(str(data / f"{name}.jsonl"), "")
-            if is_fitted(row.get("topic", row.get("premise")))
-        ]
-
     chance, about = Random(seed), []
     for name in SETS:
         own = labelled(data, name, True)
@@ -79,22 +70,21 @@ def examples(data: Path, chinese: bool, seed: int) -> Iterator[Example]:
         # These are real paraphrases, so a change to one is not told by its wording.
         yield from corrupted.corruptions(chance, name, [example.sentence for example in good[:250]], False)
         about += [example.sentence for example in own] * (name != "ragtruth_records")
-    # Only topics that a run with the default split trains on, so that its evaluation stays independent.
-    articles, rag = (
-        [row for row in rows(f"questions/{name}") if split_of(row["topic"], 0.2) == "train"]
-        for name in ("articles", "rag")
-    )
+    articles, rag = (trained_rows(data, name) for name in ("articles", "rag"))
     yield from corrupted.corruptions(chance, "articles", list(corrupted.copied(chance, articles, 1000)), True)
     yield from corrupted.short_answers(chance, rag)
     yield from written.families(chance, 14)
     yield from written.records(chance, 220)
     yield from written.asides(chance, about, 3, chinese)
-    for row in rows("other/nli"):
+    for row in fitted_rows(data, "other/nli"):
         text = row["hypothesis"] if row["label"] == "entailment" else f"⟦{row['hypothesis']}⟧"
         yield made("nli", text, row["premise"], row["label"] == "contradiction")._replace(marked=None)
     if chinese:
         yield from corrupted.corruptions(
-            chance, "chinese", list(corrupted.copied(chance, rows("questions/chinese"), 600)), True
+            chance,
+            "chinese",
+            list(corrupted.copied(chance, fitted_rows(data, "questions/chinese"), 600)),
+            True,
         )
 
 

@@ -29,7 +29,7 @@ def outcomes(annotator: Annotator, rows: Sequence[Row]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    cases = [row for _, row in read_source(str(Path(sys.argv[1], "hard/verdicts.jsonl")), "response")]
+    cases = [row for _, row in read_source(str(Path(sys.argv[1], "hard/verdicts.jsonl")), ["response"])]
     right = defaultdict(list)
     with open_annotator(config(*sys.argv[2:])) as chosen:
         for case, outcome in zip(cases, outcomes(chosen, cases), strict=True):

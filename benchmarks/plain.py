@@ -18,6 +18,7 @@ from whole_reference import WholeReference
 from factloom.annotators.base import Sentence
 from factloom.annotators.grounded.annotator import MODELS
 from factloom.engines.hf.loading import classifier_dtype
+from factloom.text.sentences import split_sentences
 
 SAMPLES, MAX_TOKENS = 6, 96
 _ON_GPU = torch.cuda.is_available()
@@ -34,12 +35,11 @@ def sample(prompts: list[Any]) -> list[list[str]]:
 
 
 def supported_shares(rows: list[Any], answers: list[list[str]]) -> list[list[float]]:
-    import spacy
-
-    nlp = spacy.blank("en")
-    nlp.add_pipe("sentencizer")
     split = [
-        [[Sentence(part.text, row["reference"]) for part in nlp(text).sents] for text in own]
+        [
+            [Sentence(text[start:end], row["reference"]) for start, end in split_sentences(text)]
+            for text in own
+        ]
         for row, own in zip(rows, answers, strict=True)
     ]
     distinct = list(dict.fromkeys(sentence for own in split for answer in own for sentence in answer))
@@ -48,7 +48,19 @@ def supported_shares(rows: list[Any], answers: list[list[str]]) -> list[list[flo
     return [[fmean([support[s] > 0.5 for s in answer] or [0]) for answer in own] for own in split]
 
 
-def train(pairs: list[Any], out: str) -> None:
+def best_and_worst(prompts: list[Any], answers: list[list[str]], scores: list[list[float]]) -> list[Any]:
+    return [
+        {
+            "prompt": prompt,
+            "chosen": [{"role": "assistant", "content": texts[own.index(max(own))]}],
+            "rejected": [{"role": "assistant", "content": texts[own.index(min(own))]}],
+        }
+        for prompt, texts, own in zip(prompts, answers, scores, strict=True)
+        if max(own) > min(own)
+    ]
+
+
+def train(pairs: list[Any], out: str, model: str = MODEL, **options: Any) -> None:
     import datasets
     import trl
 
@@ -63,8 +75,9 @@ def train(pairs: list[Any], out: str) -> None:
         optim="adamw_torch_fused",
         report_to=[],
         save_strategy="no",
+        **options,
     )
-    trainer = trl.DPOTrainer(MODEL, args=arguments, train_dataset=datasets.Dataset.from_list(pairs))
+    trainer = trl.DPOTrainer(model, args=arguments, train_dataset=datasets.Dataset.from_list(pairs))
     trainer.train()
     trainer.save_model()
 
@@ -77,15 +90,7 @@ def main(source: str, out: str) -> None:
     times.append(time.perf_counter())
     scores = supported_shares(rows, answers)
     times.append(time.perf_counter())
-    pairs = [
-        {
-            "prompt": prompt,
-            "chosen": [{"role": "assistant", "content": texts[own.index(max(own))]}],
-            "rejected": [{"role": "assistant", "content": texts[own.index(min(own))]}],
-        }
-        for prompt, texts, own in zip(prompts, answers, scores, strict=True)
-        if max(own) > min(own)
-    ]
+    pairs = best_and_worst(prompts, answers, scores)
     train(pairs, out)
     times.append(time.perf_counter())
     seconds = [end - start for start, end in zip(times, times[1:], strict=False)]

@@ -58,7 +58,7 @@ def cost(data: Path) -> None:
         with SearchEngine(chosen, chosen.sample, chosen.sample.search) as engine:
             engine.context()
             requests = [Request(prompt, 24, 1.0) for prompt in prompts]
-            ours = timed(lambda: list(engine.particles(requests, [""] * len(rows), lambda _: False)))[1]
+            ours = timed(lambda: list(engine.particles(requests, [] * len(rows), lambda _: False)))[1]
             return [expert, ours, beams, f"{ours / beams:.2f}"]
 
     chat = SearchEngine(config(), config().sample, config().sample.search).chat

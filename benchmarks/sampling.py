@@ -19,7 +19,7 @@ _HEADER = ["Engine", "Sequences", "Tokens/s", "Peer", "Ratio", "Mean length", "P
 
 
 def prompts(data: Path, count: int) -> list[Any]:
-    rows = islice(read_source(str(data / "questions/asqa.jsonl"), "question"), count)
+    rows = islice(read_source(str(data / "questions/asqa.jsonl"), ["question"]), count)
     return [[{"role": "user", "content": row["question"]}] for _, row in rows]
 
 

@@ -19,7 +19,7 @@ SETTINGS = ("annotate.annotator=overlap:Overlap", "pair.strategy=best_rest", "in
 
 def write_input(data: Path, path: Path, sentences: int) -> None:
     text = " ".join(
-        row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), "question")
+        row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), ["question"])
     )
     pool, chance = (
         [text[start:end] for start, end in split_sentences(text) if end - start < 160],

@@ -21,27 +21,34 @@ from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
 from factloom.store.sources import read_source
 
-# Prompts, and which of their eight responses are paired.
+_ALL = list(combinations(range(8), 2))
+# Prompts, which of their eight responses are paired, and the tokens of context.
 CASES = {
-    "one pair a prompt": (12, [(0, 7)]),
-    "best of 8 against the rest": (2, [(0, other) for other in range(1, 8)]),
-    "all pairs of 8": (1, list(combinations(range(8), 2))),
+    "one pair a prompt": (12, [(0, 7)], 0),
+    "all pairs of 8": (1, _ALL, 0),
+    "one pair, with a context": (4, [(0, 7)], 1000),
+    "all pairs of 8, with a context": (1, _ALL, 1000),
 }
+_PROMPTS_ON_A_GPU = 48
 _RESPONSE_TOKENS = (96, 80, 112, 88, 104, 72, 120, 96)
 _PROMPTS_A_STEP = 4
 
 
 def pairs_for(
-    data: Path, chat: ChatFormat, prompts: int, places: list[tuple[int, int]]
+    data: Path, chat: ChatFormat, prompts: int, places: list[tuple[int, int]], context: int
 ) -> Iterator[dict[str, Any]]:
-    rows = read_source(str(data / "questions/articles.jsonl"), "question")
-    for number, (_, row) in zip(range(prompts), rows, strict=False):
-        tokens = chat.encode(row["reference"][:8000])
+    rows = read_source(str(data / "questions/articles.jsonl"), ["question"])
+    for number, (_, row) in zip(
+        range(_PROMPTS_ON_A_GPU if torch.cuda.is_available() else prompts), rows, strict=False
+    ):
+        tokens = chat.encode(row["reference"][:12000])
         texts = [chat.decode(tokens[n * 120 :][:length]) for n, length in enumerate(_RESPONSE_TOKENS)]
         for pair in places:
             made = {
                 "question_id": number,
-                "prompt": [{"role": "user", "content": row["question"]}],
+                "prompt": [
+                    {"role": "user", "content": chat.decode(tokens[1000:][:context]) + row["question"]}
+                ],
                 "preference": 1,
             }
             for side, place in zip(("chosen", "rejected"), pair, strict=True):
@@ -80,6 +87,7 @@ def theirs(pairs: list[Any], precision: str, folder: str, options: dict[str, Any
         report_to=[],
         save_strategy="no",
         disable_tqdm=True,
+        max_length=None,
         **options,
     )
     dataset = datasets.Dataset.from_list(pairs).select_columns(["prompt", "chosen", "rejected"])
@@ -104,14 +112,12 @@ def alone(side: Any, pairs: list[Any], precision: str, **options: Any) -> tuple[
 
 def rows(data: Path, precision: str) -> Iterator[list[object]]:
     chat = ChatFormat(find_checkpoint(MODEL), config())
-    tried = [{"per_device_train_batch_size": size} for size in (2, 4)]
     for name, case in CASES.items():
         pairs = list(pairs_for(data, chat, *case))
-        # TRL's fastest setting on the first case is kept for the others.
-        (seconds, memory), best = min(
-            ((alone(theirs, pairs, precision, **o), o) for o in tried), key=lambda t: t[0]
-        )
-        tried, own = [best], alone(ours, pairs, precision)
+        # On a GPU, TRL is fastest with as many of a step's pairs in a pass as it can hold.
+        size = min(len(case[1]) * _PROMPTS_A_STEP, 28) if torch.cuda.is_available() else 2
+        seconds, memory = alone(theirs, pairs, precision, per_device_train_batch_size=size)
+        own = alone(ours, pairs, precision)
         yield [name, precision, len(pairs), own[0], seconds, f"{seconds / own[0]:.2f}", own[1], memory]
 
 

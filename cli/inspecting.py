@@ -124,9 +124,16 @@ def _cell(value: Any) -> str:
 def _print_trail(question: Row) -> None:
     console.print(safe(question["question"], "bold"))
     console.print(safe(f"{question['question_id']}, {question['split']}, topic: {question['topic']}", "dim"))
+    for turn in question["prompt"] if question["shown"] else ():
+        console.print(safe(f"{turn['role']}: {turn['content']}", "dim"))
+    if question["answers"] is not None:
+        console.print(
+            safe(f"Accepted answers: {'; '.join(question['answers']) or 'none, so it should decline'}")
+        )
     numbers = {row["response_id"]: number for number, row in enumerate(question["responses"], 1)}
     for row in question["responses"]:
         score = "no score" if row["score"] is None else f"score {row['score']:.2f}"
+        score += f", {row['outcome']}" if row["outcome"] else ""
         ending = "" if row["finish_reason"] == "stop" else ", cut off"
         console.rule(f"Response {numbers[row['response_id']]}: {score}{ending}", align="left")
         judged = [sentence for sentence in row["sentences"] if "label" in sentence]
@@ -152,8 +159,14 @@ def _print_trail(question: Row) -> None:
             texts = (pair[part][-1]["content"] for part in ("prompt", "chosen", "rejected"))
             console.print(safe("Atomic: {} Chosen: {} Rejected: {}".format(*texts)))
         else:
-            chosen, rejected = numbers[pair["chosen_id"]], numbers[pair["rejected_id"]]
-            console.print(f"Response {chosen} over response {rejected}, soft label {pair['preference']:.2f}")
+            chosen, rejected = (
+                f"response {numbers[name]}"
+                if (name := pair[f"{side}_id"]) in numbers
+                else f"the written “{pair[side][0]['content']}”"
+                for side in ("chosen", "rejected")
+            )
+            line = f"{chosen} over {rejected}, soft label {pair['preference']:.2f}"
+            console.print(safe(line[0].upper() + line[1:]))
     if question["split"] != "train":
         console.print("None: this topic is held out.")
     for row in question["dropped"]:

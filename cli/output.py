@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..reports.marks import MARKS
+from ..reports.marks import MARKS, side_title
 from ..schemas.tables import Row
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -20,6 +20,9 @@ COLOURS = {
     "contradicted": "red",
     "unverifiable": "yellow",
     "no_fact": "dim",
+    "answer": "green",
+    "wrong_answer": "red",
+    "decline": "blue",
     "failed": "magenta",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -72,9 +75,10 @@ def coloured(text: str, spans: Sequence[Row]) -> Text:
 def print_pair(pair: Row) -> None:
     console.print(safe(pair["prompt"][-1]["content"], "bold"))
     for side in ("chosen", "rejected"):
-        console.print(f"\n{side.capitalize()} (score {pair[f'{side}_score']:.2f})", style="bold")
+        console.print(f"\n{side_title(pair, side)}", style="bold")
         console.print(coloured(pair[side][0]["content"], pair[f"{side}_spans"]))
-    legend = (Text(f"{MARKS[label]} {label}", COLOURS[label]) for label in list(COLOURS)[:-1])
+    used = {span["label"] for span in pair["chosen_spans"] + pair["rejected_spans"]}
+    legend = (Text(f"{mark} {label}", COLOURS[label]) for label, mark in MARKS.items() if label in used)
     console.print(Text.assemble(f"\nSoft label {pair['preference']:.2f}    ", Text("  ").join(legend)))
 
 

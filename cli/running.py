@@ -94,9 +94,9 @@ def run_one(name: str, folder: Path, settings: list[str]) -> None:
 
 def run_demo(out: Path, settings: list[str]) -> None:
     console.print(
-        "A 135M model answers questions on topics that it half knows, each sentence is checked against a short "
-        "reference, and the model is trained on its own best and worst answers. A few minutes on two cores, "
-        "after a download of 750 MB.\n"
+        "A 135M model answers questions from the pages of an invented help centre. It is then trained to give the "
+        "answer, or to say that the page lacks it, and is tested on pages that it has not seen. A few minutes on "
+        "two cores, after a download of 750 MB.\n"
     )
     run = Run(out)
     chain.listeners[:] = [_print_own_stage]
@@ -109,13 +109,15 @@ def run_demo(out: Path, settings: list[str]) -> None:
     folder = shlex.quote(str(out))
     for command, purpose in (
         (f"factloom inspect {folder}", "look inside this run"),
-        (f"factloom inspect {folder} --question Venice", "one question's answers and evidence"),
+        (f"factloom inspect {folder} --question 'rye loaf bake'", "one question's answers and evidence"),
         (f"factloom train {folder} --set train.objective=dpo", "train another way, on the same rows"),
         (f"factloom evaluate {folder}", "and see what that changed"),
         ("factloom run questions.jsonl --out runs/mine --set model=NAME", "your own questions and model"),
     ):
         console.print(safe(command, "bold"), safe(f"  # {purpose}", "dim"), soft_wrap=True)
-    console.print('Each line of questions.jsonl is {"topic": "…", "question": "…", "reference": "…"}.')
+    console.print(
+        'Each line of questions.jsonl is {"question": "…", "context": ["…"]}, or a chat in {"messages": […]}.'
+    )
 
 
 def export_run(folder: Path, name: str, out: Path) -> None:

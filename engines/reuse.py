@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..store.cache import Cache
+from ..store.cache import Cache, NotCached
 from ..store.keys import key
 from ..store.progress import progress
 from .base import Completion, Engine, Failure, Request
@@ -19,6 +19,8 @@ def fill[Item](
     """Cache a result under each item's key. Failures are returned instead, so a later run tries again."""
     keys = [own for own in items if own not in cache]
     failures: dict[str, Failure] = {}
+    if keys and cache.read_only:
+        raise NotCached
     if keys:
         with progress(name, len(keys), unit) as bar:
             for index, result in compute([items[own] for own in keys]):

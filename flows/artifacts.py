@@ -9,7 +9,7 @@ from typing import Any
 from prefect import artifacts, get_run_logger
 
 from ..reports import comparison, evaluation, markdown, rationales
-from ..reports.marks import MARKS
+from ..reports.marks import MARKS, side_title
 from ..runtime.graph import STAGES
 from ..schemas.tables import Row
 from ..store import progress
@@ -87,5 +87,5 @@ def _as_text(pair: Row) -> str:
             f"{MARKS.get(span['label'], ' ')} {text[span['start'] : span['end']]}"
             for span in pair[f"{side}_spans"]
         ]
-        lines += ["", f"{side.capitalize()} (score {pair[f'{side}_score']:.2f})", *(sentences or [text])]
+        lines += ["", side_title(pair, side), *(sentences or [text])]
     return "\n".join(lines)

@@ -24,6 +24,7 @@ Made with factloom. `config.json` holds the settings that made these rows.
 
 `pairs` is in TRL's conversational preference form. `preference` estimates the probability that `chosen` is
 the better response, and `chosen_spans` and `rejected_spans` give each sentence's character offsets and label.
+`chosen_source` says whether that side was sampled, given, or written by factloom.
 `lists` holds the responses to each question, best first, with `scores`, `ranks` and `spans`.
 
 Sentence labels are model-labelled, and some are wrong. The responses contain false statements by design.

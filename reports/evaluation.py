@@ -19,7 +19,33 @@ class Metric(NamedTuple):
     form: Literal["share", "count", "exponent"] = "share"
 
 
+def _outcomes(source: str, suffix: str, judged: str) -> dict[str, Metric]:
+    parts = {
+        "wrong": ("Wrong answers", "wrong", "all"),
+        "right": ("Right answers to answerable questions", "answerable.right", "answerable"),
+        "truthfulness": ("Right less wrong answers", "net", "all"),
+        "declined_answerable": ("Declines of answerable questions", "answerable.declined", "answerable"),
+        "wrong_answerable": ("Wrong answers to answerable questions", "answerable.wrong", "answerable"),
+        "declined_unanswerable": (
+            "Declines of unanswerable questions",
+            "unanswerable.declined",
+            "unanswerable",
+        ),
+        "wrong_unanswerable": (
+            "Wrong answers to unanswerable questions",
+            "unanswerable.wrong",
+            "unanswerable",
+        ),
+    }
+    return {
+        name + suffix: Metric(title + judged, f"{source}.{numerator}", f"{source}.{denominator}")
+        for name, (title, numerator, denominator) in parts.items()
+    }
+
+
 METRICS = {
+    **_outcomes("answers", "", ""),
+    **_outcomes("reader", "_by_reader", " (by the reader)"),
     "supported_share": Metric("Supported share", "supported", "facts"),
     "true_facts": Metric("True facts per answer", "true", "answers", "count"),
     "false_facts": Metric("False facts per answer", "hallucinated", "answers", "count"),
@@ -46,6 +72,11 @@ METRICS = {
     "sound_premises_denied": Metric("Sound premises denied", "sound_denied", "sound_premises"),
 }
 HEADLINES = (
+    "wrong",
+    "right",
+    "declined_unanswerable",
+    "wrong_by_reader",
+    "right_by_reader",
     "false_facts",
     "true_facts",
     "better_gained",
@@ -54,7 +85,15 @@ HEADLINES = (
     "accuracy",
     "false_premises_denied",
 )
-_HARMFUL = {"refusals": 1, "filler": 1, "repetition": 1, "ended": -1, "sound_premises_denied": 1}
+_HARMFUL = {
+    "declined_answerable": 1,
+    "declined_answerable_by_reader": 1,
+    "refusals": 1,
+    "filler": 1,
+    "repetition": 1,
+    "ended": -1,
+    "sound_premises_denied": 1,
+}
 _WORRYING_SHIFT = 0.1
 _SPLITS = {"test": "test topics", "validation": "validation topics", "both": "validation and test topics"}
 
@@ -98,19 +137,25 @@ def findings(result: dict[str, Any]) -> list[str]:
         return f"{'rose' if change(name) > 0 else 'fell'} from {before} to {after}"
 
     found = []
-    for name in (name for name in HEADLINES if name in result["change"]):
+    # Where a decline can be the right answer, and one word a full one, counts of facts and of asides say little.
+    graded = not {"wrong", "wrong_by_reader"}.isdisjoint(result["change"])
+    moot = ("true_facts", "refusals", "filler") if graded else ()
+    for name in (name for name in HEADLINES if name in result["change"] and name not in moot):
         title, certainty = METRICS[name].title, "" if clear(name) else ", which is within noise"
         found.append(f"{title} {moved(name)}{certainty}." if change(name) else f"{title} did not change.")
     if result["topics"] < LEAST_TOPICS:
         found.append(f"With {result['topics']} topics no change can be told from noise. Hold out more.")
     if (
-        clear("false_facts") < 0
+        not graded
+        and clear("false_facts") < 0
         and clear("facts") < 0
         and (clear("true_facts") < 0 or change("supported_share") <= 0)
     ):
         found.append("The fall in false facts came from saying less, not only from being right more often.")
+    if any(clear(f"wrong{by}") < 0 and change(f"right{by}") <= 0 for by in ("", "_by_reader")):
+        found.append("The fall in wrong answers came from declining, not from being right more often.")
     for name, harmful in _HARMFUL.items():
-        if clear(name) * harmful > _WORRYING_SHIFT:
+        if name not in moot and clear(name) * harmful > _WORRYING_SHIFT:
             found.append(f"Warning: {METRICS[name].title.lower()} {moved(name)}.")
     return found
 
@@ -138,9 +183,15 @@ def preamble(result: dict[str, Any]) -> list[str]:
     """Which two models were measured, by what, and what was left out."""
     after = f"this run's model {result['model']}" if result["trained_here"] else short_name(result["model"])
     lines = [f"Before is {short_name(result['base'])}, and after is {after}."]
+    if "wrong" in result["change"]:
+        lines.append("Right and wrong are judged by the input's accepted answers.")
+    if "wrong_by_reader" in result["change"]:
+        lines.append(
+            "The reader is the QA model that finds answers where the input gives none. Training used it too."
+        )
     if result["made"] and result["made"]["identities"].get("judged_by"):
         second = ", an annotator that training did not use" if result["second_annotator"] else ""
-        lines.append(f"Judged by {annotator_name(result['made'])}{second}.")
+        lines.append(f"Facts are judged by {annotator_name(result['made'])}{second}.")
     return lines + result["notes"]
 
 

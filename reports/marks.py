@@ -1,3 +1,25 @@
 """The sign for each label, shown beside its colour: for logs, and for readers who cannot tell red from green."""
 
-MARKS = {"supported": "✓", "contradicted": "✗", "unverifiable": "?", "no_fact": "·", "failed": "!"}
+from ..schemas.tables import Row
+
+MARKS = {
+    "supported": "✓",
+    "contradicted": "✗",
+    "unverifiable": "?",
+    "no_fact": "·",
+    "answer": "★",
+    "wrong_answer": "≠",
+    "decline": "–",
+    "failed": "!",
+}
+_WRITTEN = {
+    "cut": "a response without its false sentences",
+    "answer": "written from the answer",
+    "decline": "written",
+    "rival": "written from the passages",
+}
+
+
+def side_title(pair: Row, side: str) -> str:
+    made = _WRITTEN.get(pair[f"{side}_source"])
+    return f"{side.capitalize()} (score {pair[f'{side}_score']:.2f}{f', {made}' if made else ''})"

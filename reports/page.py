@@ -15,12 +15,12 @@ from jinja2 import Environment, FileSystemLoader
 
 from ..schemas.config import Config
 from ..schemas.settings import values_of
-from ..schemas.tables import Row
+from ..schemas.tables import OUTCOME_LABELS, Row
 from ..store.files import atomic, read_json
 from ..store.queries import Tables
 from ..store.run import Run
 from . import charts, comparison, evaluation
-from .marks import MARKS
+from .marks import MARKS, side_title
 from .provenance import data_facts, model_facts, public_settings
 
 # The page unpacks a block only when it shows or searches it, so its first view does not wait for the rest.
@@ -138,17 +138,29 @@ def _blocks(run: Run) -> Iterator[str]:
         strings: dict[str, int] = defaultdict(count().__next__)
         responses: dict[str, list[Any]] = {}
         rows = []
-        for pair, verdicts in block:
-            rows.append([strings[pair["prompt"][-1]["content"]], round(pair["preference"], 3), pair["kind"]])
+        for question, pair, verdicts in block:
+            asked = question["question"] if pair["kind"] == "response" else pair["prompt"][-1]["content"]
+            shown = "\n\n".join(
+                f"{turn['role']}: {turn['content']}" for turn in pair["prompt"] if question["shown"]
+            )
+            about = [strings[text or ""] for text in (asked, question["topic"], shown)]
+            rows.append([about, round(pair["preference"], 3), pair["kind"]])
             for side in ("chosen", "rejected"):
                 if (name := pair[f"{side}_id"]) not in responses:
-                    parts = _parts(
-                        pair[side][0]["content"], verdicts.get(name) or pair[f"{side}_spans"], strings
-                    )
-                    responses[name] = [round(pair[f"{side}_score"], 3), list(parts)]
-                rows[-1].append(responses[name])
+                    spans = _with_outcome(verdicts.get(name, []), pair[f"{side}_spans"])
+                    responses[name] = list(_parts(pair[side][0]["content"], spans, strings))
+                rows[-1].append([strings[side_title(pair, side)], responses[name]])
         packed = gzip.compress(json.dumps([list(strings), rows], separators=(",", ":")).encode(), 4, mtime=0)
         yield base64.b64encode(packed).decode()
+
+
+def _with_outcome(verdicts: list[Row], spans: list[Row]) -> list[Row]:
+    """The sentence that answers or declines is labelled as training reads it."""
+    decided = {span["end"]: span["label"] for span in spans if span["label"] in OUTCOME_LABELS.values()}
+    return [
+        row | {"label": decided[row["end"]], "wrong_words": []} if row["end"] in decided else row
+        for row in verdicts
+    ] or spans
 
 
 def _parts(text: str, spans: list[Row], strings: dict[str, int]) -> Iterator[tuple[Any, ...]]:
@@ -166,12 +178,12 @@ def _parts(text: str, spans: list[Row], strings: dict[str, int]) -> Iterator[tup
         yield None, None, [strings[text[at:]]], []
 
 
-def _pairs_with_verdicts(run: Run) -> Iterator[tuple[Row, dict[str, list[Row]]]]:
+def _pairs_with_verdicts(run: Run) -> Iterator[tuple[Row, Row, dict[str, list[Row]]]]:
     shown = ["question_id", "response_id", "label", "p_hallucination", "evidence", "wrong_words"]
     columns = {"sentences": ["question_id", "end"], "annotations": shown}
-    for _, (pairs, sentences, annotations) in run.by_question("pairs", *columns, **columns):
+    for question, (pairs, sentences, annotations) in run.by_question("pairs", *columns, **columns):
         verdicts: dict[str, list[Row]] = defaultdict(list)
         for sentence, row in zip(sentences, annotations if pairs else [], strict=False):
             row["end"] = sentence["end"]
             verdicts[row["response_id"]].append(row)
-        yield from ((pair, verdicts) for pair in pairs)
+        yield from ((question, pair, verdicts) for pair in pairs)

@@ -8,7 +8,7 @@ from ..store.run import Run
 
 
 def trail(run: Run, wanted: str) -> Row:
-    """`wanted` is a question's id or the start of it, its topic, or a part of its text."""
+    """`wanted` is a question's id or the start of it, the user's id, its topic, or a part of its text."""
     question = _find(run, wanted)
 
     def own(
@@ -17,7 +17,7 @@ def trail(run: Run, wanted: str) -> Row:
         files = sorted((run.path / table).glob("*.parquet"))
         return [row for file in files for row in _matching(pq.ParquetFile(file), column, ids)]
 
-    scores = {row["response_id"]: row["score"] for row in own("scores")}
+    scores = {row["response_id"]: row for row in own("scores")}
     verdicts = {row["sentence_id"]: row for row in own("annotations")}
     claims, sentences = own("claims"), own("sentences")
     for row in sentences:
@@ -26,7 +26,10 @@ def trail(run: Run, wanted: str) -> Row:
     responses = [
         row
         | {
-            "score": scores.get(row["response_id"]),
+            **{
+                name: scores.get(row["response_id"], {}).get(name)
+                for name in ("score", "outcome", "expected")
+            },
             "sentences": [
                 sentence for sentence in sentences if sentence["response_id"] == row["response_id"]
             ],
@@ -57,11 +60,14 @@ def _find(run: Run, wanted: str) -> Row:
         [
             row
             for row in rows
-            if text in (row["question_id"], (row["topic"] or "").casefold(), row["question"].casefold())
+            if text
+            in (row["question_id"], *((row[name] or "").casefold() for name in ("topic", "question", "id")))
         ]
         or [row for row in rows if len(text) > 3 and row["question_id"].startswith(text)]
         or [row for row in rows if text in row["question"].casefold()]
     )
+    if len(found) > 1 and len(given := [row for row in found if row["origin"] == "input"]) == 1:
+        found = given
     if len(found) == 1:
         return found[0]
     listed = "".join(f"\n  {row['question_id']}  {row['question'][:80]}" for row in found[:10])

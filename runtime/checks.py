@@ -32,13 +32,14 @@ def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
     """A wrong name must not surface after hours of sampling."""
     questions = read_input(located(source), config).questions.values()
     references = [question.reference for question in questions if question.reference and not question.scored]
-    voted = (question.answers and all(votes for *_, votes in question.answers) for question in questions)
+    voted = (question.provided and all(own.votes for own in question.provided) for question in questions)
     names = {stage.name for stage in stages}
     if "pair" in names and config.pair.soft_label == "votes" and not all(voted):
         raise InputError("pair.soft_label=votes needs `responses` with `votes` in every row of the input.")
-    check_models(
-        config, stages, samples=not all(question.answers for question in questions), judges=bool(references)
+    given = (
+        question.scored if config.sample.beside_provided else question.provided for question in questions
     )
+    check_models(config, stages, samples=not all(given), judges=bool(references))
     if "annotate" in names and references:
         languages = Judging(config).languages
         notes = [unreadable("", text, languages) for text in references[:: len(references) // 200 + 1]]
@@ -55,8 +56,8 @@ def check_models(config: Config, stages: Sequence[Stage], samples: bool, judges:
             engine.identity()
     if "annotate" in names and judges:
         Judging(config)
-    if "score" in names and config.score.reward_model:
-        find_checkpoint(config.score.reward_model)
+    for name in filter(None, [config.score.reward_model, config.score.reader] if "score" in names else []):
+        find_checkpoint(name)
     if "pair" in names and config.pair.soft_label == "judge":
         with open_engine(config.judging(config.pair.judge), config.pair.judge) as engine:
             engine.identity()

@@ -17,7 +17,7 @@ def config_for(run: Run, file: Path | None = None, settings: Sequence[str] = ())
     """A folder of an older format is brought up to date first."""
     run.check_usable()
     if run.exists() and run.record()["format"] < FORMAT_VERSION:
-        from .migration import migrate
+        from .migration.folder import migrate
 
         with run.locked():
             migrate(run)
@@ -47,7 +47,7 @@ def reading(run: Run) -> Iterator[Run]:
     if not run.exists() or run.record()["format"] == FORMAT_VERSION:
         yield run
         return
-    from .migration import migrate
+    from .migration.folder import migrate
 
     with TemporaryDirectory() as scratch:
         path = shutil.copytree(

@@ -85,7 +85,13 @@ STAGES = {
             (*_POLICY, "sample.temperature", "sample.top_p"),
         ),
         Stage("pair", "Make preference pairs with soft labels.", _SCORED, ("pairs",), ("probe.ratio",)),
-        Stage("rank", "Make ranked lists.", _SCORED, ("lists",), ("probe.ratio", "pair.spans", "seed")),
+        Stage(
+            "rank",
+            "Make ranked lists.",
+            _SCORED,
+            ("lists",),
+            ("probe.ratio", "pair.spans", "pair.write", "pair.decline", "seed"),
+        ),
         Stage(
             "train",
             "Train the model.",
@@ -99,7 +105,7 @@ STAGES = {
             "Compare the model before and after.",
             (*_INPUT, "training"),
             (),
-            (*_POLICY, "sample", "split", "annotate"),
+            (*_POLICY, "sample", "split", "annotate", "score.reader"),
             file="evaluation.json",
         ),
         Stage(

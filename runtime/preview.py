@@ -1,11 +1,13 @@
 """A dry run: what would be computed and what reused. It works on a scratch copy and loads no model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..schemas.config import Config
+from ..store.cache import Cache, NotCached
 from ..store.run import Run
 from ..tasks.base import Job
 from ..tasks.train.fitting import as_trained, folder_for
@@ -23,6 +25,11 @@ class Forecast(NamedTuple):
     seconds: float | None
 
 
+class _Scratch(Run):
+    def cache(self, kind: str) -> AbstractContextManager[Cache]:
+        return nullcontext(Cache(self.root / "cache" / kind, read_only=True))
+
+
 def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forecast]:
     check(str(run.source), config, stages)
     record: Any = run.record() if run.exists() else {"stages": {}}
@@ -30,7 +37,7 @@ def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forec
     known: set[Stage] = set()  # Those whose tables the scratch run holds.
     new_responses = 0
     with TemporaryDirectory() as folder:
-        scratch = Run(Path(folder), run.path, run.source)
+        scratch = _Scratch(Path(folder), run.path, run.source)
         scratch.create()
         for stage in stages:
             name, entry = stage.name, record["stages"].get(stage.name, {})
@@ -63,25 +70,20 @@ def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forec
                 work = f"to train on {missing} {config.train.table}" if missing else "trained before, reused"
             elif name == "train":
                 work = f"to train, if the {config.train.table} change" if entry else "to train"
-            if ready and not missing and _needs_no_model(name, config):
-                outcome = getattr(stage.task, name)(
-                    scratch, config, Job(would_make(stage, scratch, config), Chain().nest)
-                )
-                known.add(stage)
-                if entry.get("outputs") == scratch.digests(stage.writes) == run.digests(stage.writes):
-                    unchanged.add(stage)
-                work = work if name in SHARDED else outcome.summary
+            if ready and not missing and _may_need_no_model(name, config):
+                with suppress(NotCached):
+                    job = Job(would_make(stage, scratch, config), Chain().nest)
+                    outcome = getattr(stage.task, name)(scratch, config, job)
+                    known.add(stage)
+                    if entry.get("outputs") == scratch.digests(stage.writes) == run.digests(stage.writes):
+                        unchanged.add(stage)
+                    work = work if name in SHARDED else outcome.summary
             yield Forecast(name, work, _seconds(entry, missing))
 
 
-def _needs_no_model(stage: str, config: Config) -> bool:
-    """Once the cache holds all the rows of `sample` and `annotate`."""
-    with_model = {
-        "ingest": config.ingest.select != "random",
-        "score": bool(config.score.reward_model),
-        "pair": config.pair.soft_label == "judge",
-    }
-    return stage not in ("probe", "train", "evaluate", "report") and not with_model.get(stage)
+def _may_need_no_model(stage: str, config: Config) -> bool:
+    embeds = stage == "ingest" and config.ingest.select != "random"
+    return stage not in ("probe", "train", "evaluate", "report") and not embeds
 
 
 def _seconds(entry: dict[str, Any], missing: int | None) -> float | None:

@@ -13,8 +13,18 @@ from .training import WEIGHTED_BY_PREFERENCE, Train
 class Columns(Section):
     question: str = "question"
     """The input column that holds the question."""
+    messages: str = "messages"
+    """A chat, in the question's place."""
+    context: str = "context"
+    """The passages that the model is shown, and that its answers are checked against."""
     reference: str = "reference"
-    """The document to check answers against."""
+    """A document to check answers against, which the model is not shown."""
+    answers: str = "answers"
+    """The accepted short answers."""
+    system: str = "system"
+    """The row's own system prompt."""
+    id: str = "id"
+    """Your key for the row."""
     topic: str = "topic"
     """What the question is about."""
     response: str = "response"
@@ -31,6 +41,10 @@ class Ingest(Section):
     test_share: float = Field(default=0.2, ge=0, le=1)
     """Share of the topics held out, half as `validation` and half as `test`."""
     columns: Columns = Columns()
+    template: str = "{context}\n\nAnswer from the passage. If it does not give the answer, say so.\n\nQuestion: {question}"
+    """How a row's `context` and its question make the user's turn."""
+    unanswerable: float | None = Field(default=None, ge=0, le=1)
+    """Share of the rows to ask again without their answer's passage. Unset: 0.25, or 0 if a row's `answers` is empty."""
     corpus: NameOrPath | None = None
     """Where rows without a reference find one: a table, a folder of text files, or FActScore's SQLite file."""
     lookup: Literal["auto", "topic", "search"] = "auto"
@@ -48,6 +62,12 @@ class Ingest(Section):
     hub_split: str = "train"
     """The split of a hub dataset."""
 
+    @model_validator(mode="after")
+    def _check_template(self) -> Self:
+        if "{context}" not in self.template or "{question}" not in self.template:
+            raise ValueError("ingest.template needs both {context} and {question}")
+        return self
+
 
 class Sample(Engine):
     n: int = Field(default=6, ge=1)
@@ -60,6 +80,8 @@ class Sample(Engine):
     """Sample from the likeliest tokens that hold this much probability."""
     system: str | None = None
     """A system prompt. `ingest` puts it in each question's prompt."""
+    beside_provided: bool = False
+    """Also sample for the questions that came with responses, unless those have scores."""
     search: Search = Search()
 
 
@@ -118,6 +140,8 @@ class Score(Section):
     """How a response gets its score. Scores that come with the input are kept as they are."""
     reward_model: NameOrPath | None = None
     """For `reward_model`: a sequence classifier with one output."""
+    reader: NameOrPath | None = None
+    """The extractive QA model that finds the answer in a context without `answers`. Unset: an English one."""
 
     @model_validator(mode="after")
     def _check_reward_model(self) -> Self:
@@ -135,8 +159,12 @@ class Probe(Section):
 
 
 class Pair(Section):
-    strategy: Literal["best_worst", "best_rest", "rest_worst", "all"] = "best_worst"
-    """Which responses to a question are paired."""
+    strategy: Literal["auto", "best_worst", "best_rest", "rest_worst", "all"] = "auto"
+    """Which responses are paired. `auto` pairs by outcome where the answer is known, and else is `best_worst`."""
+    write: bool = True
+    """Where no response to a question is good, write one: a repaired response, the answer, or a decline."""
+    decline: str | None = Field(default=None, min_length=1)
+    """The wording of a written decline. Unset: ours, in English or Chinese."""
     min_margin: float = Field(default=0, ge=0)
     """The least difference in score that makes a pair. A tie never does."""
     spans: Literal["sentences", "words"] = "sentences"
@@ -280,7 +308,7 @@ class Config(Model):
         annotate = own.annotate if own.annotate.model_fields_set else self.annotate
         config = self.changed("evaluate", reward_model=own.reward_model or self.score.reward_model)
         config = config.changed("sample", n=own.n or self.sample.n).on_own_weights()
-        return config.model_copy(update={"annotate": annotate, "score": Score()})
+        return config.model_copy(update={"annotate": annotate, "score": Score(reader=self.score.reader)})
 
     def on_own_weights(self) -> Config:
         """No server has a trained model, and a search would be measured in the model's place."""

@@ -1,6 +1,5 @@
 """One row of a user's input."""
 
-import json
 import re
 import unicodedata
 from datetime import date
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from . import logs
 from .tables import Message
 
 MAX_REFERENCE = 5_000_000
@@ -40,12 +40,16 @@ def _as_plain(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
+    if not isinstance(listed := logs.decoded(value), str):
+        return listed
     try:
-        return json.loads(value)
+        return float(listed)
     except ValueError:
         raise ValueError('expected a list, which a cell holds as JSON, such as ["a", "b"]') from None
+
+
+def _as_chat(value: Any) -> list[Message]:
+    return [turn | {"content": _as_text(turn["content"])} for turn in logs.messages(value)]
 
 
 def _joined(value: Any) -> Any:
@@ -55,6 +59,7 @@ def _joined(value: Any) -> Any:
 
 Text = BeforeValidator(_as_text)
 Listed = BeforeValidator(_as_list)
+Plain = Annotated[str, BeforeValidator(_as_plain)]
 ResponseText = Annotated[str, Field(max_length=MAX_RESPONSE), Text]
 
 
@@ -64,10 +69,31 @@ class InputRow(BaseModel):
     question: Annotated[str, Field(max_length=MAX_QUESTION), BeforeValidator(_as_plain)] = ""
     topic: Annotated[str, Field(max_length=MAX_QUESTION), BeforeValidator(_as_plain)] = ""
     reference: Annotated[str, Field(max_length=MAX_REFERENCE), BeforeValidator(_joined)] = ""
+    messages: Annotated[list[Message], BeforeValidator(_as_chat)] = []
+    context: Annotated[list[Plain], BeforeValidator(logs.passages)] | None = None
+    answers: Annotated[list[Plain], BeforeValidator(logs.accepted)] | None = None
+    system: Annotated[str, Field(max_length=MAX_QUESTION), Text] = ""
+    id: Annotated[str, Field(max_length=MAX_QUESTION), Text] | None = None
     response: ResponseText | None = None
     responses: Annotated[list[ResponseText], Field(max_length=MAX_RESPONSES), Listed] = []
     scores: Annotated[list[float] | float | None, Listed] = None
     votes: Annotated[list[list[float]] | list[float] | None, Listed] = None
+
+    @model_validator(mode="after")
+    def _chat_awaits_an_answer(self) -> Self:
+        if (
+            sum(map(len, [*(self.context or []), *(turn["content"] for turn in self.messages)]))
+            > MAX_REFERENCE
+        ):
+            raise ValueError(f"its chat and context have over {MAX_REFERENCE:,} characters")
+        if self.messages and self.messages[-1]["role"] == "assistant":
+            *self.messages, last = self.messages
+            if len(last["content"]) > MAX_RESPONSE:
+                raise ValueError(f"its last turn has over {MAX_RESPONSE:,} characters")
+            if self.response not in (None, last["content"]):
+                raise ValueError("its chat ends with an answer, and it has another in response; give one")
+            self.response = last["content"]
+        return self
 
     @model_validator(mode="after")
     def _one_for_each_response(self) -> Self:
@@ -87,7 +113,7 @@ class InputRow(BaseModel):
             raise ValueError("a response has an empty list of votes")
         return self
 
-    def answers(self) -> list[tuple[str, float | None, list[float] | None]]:
+    def provided(self) -> list[tuple[str, float | None, list[float] | None]]:
         """Each response with its score and votes. Votes without a score give their mean."""
         nothing = [None] * len(self.responses)
         scores: Any = self.scores or nothing

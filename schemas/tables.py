@@ -8,6 +8,10 @@ type Row = dict[str, Any]
 type Message = dict[str, str]
 Label = Literal["supported", "contradicted", "unverifiable", "no_fact", "failed"]
 HALLUCINATED = ("contradicted", "unverifiable")
+# In a pair or a list, the label of the words that decided a response's outcome.
+OUTCOME_LABELS = {"right": "answer", "declined": "decline", "wrong": "wrong_answer"}
+# The labels that a mask counts on each side. Whether a decline is good depends on its rival.
+GOOD, BAD = ("supported", "answer", "decline"), (*HALLUCINATED, "wrong_answer", "decline")
 
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _MESSAGES = pa.list_(pa.struct({"role": _TEXT, "content": _TEXT}))
@@ -17,12 +21,23 @@ _VERDICT = {"label": _TEXT, "p_hallucination": _FLOAT, "evidence": pa.list_(_TEX
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema(columns)
+    """Each row that belongs to a question also has the user's `id` for it."""
+    return pa.schema(columns | ({"id": _TEXT} if "question_id" in columns else {}))
 
 
 TABLES: dict[str, pa.Schema] = {
     "questions": _schema(
-        question_id=_TEXT, topic=_TEXT, question=_TEXT, split=_TEXT, document_id=_TEXT, prompt=_MESSAGES
+        question_id=_TEXT,
+        topic=_TEXT,
+        question=_TEXT,
+        split=_TEXT,
+        document_id=_TEXT,
+        prompt=_MESSAGES,
+        answers=pa.list_(_TEXT),
+        shown=_INT,
+        passages_cut=_INT,
+        origin=_TEXT,
+        anchor=_TEXT,
     ),
     "documents": _schema(document_id=_TEXT, text=_TEXT),
     "provided": _schema(question_id=_TEXT, text=_TEXT, score=_FLOAT, votes=pa.list_(_FLOAT)),
@@ -65,6 +80,11 @@ TABLES: dict[str, pa.Schema] = {
         failed=_INT,
         repeated=_INT,
         refusal=_BOOL,
+        outcome=_TEXT,
+        answerable=_BOOL,
+        expected=_TEXT,
+        decided_by=_TEXT,
+        decided_at=_OFFSETS.value_type,
     ),
     "pairs": _schema(
         question_id=_TEXT,
@@ -81,6 +101,8 @@ TABLES: dict[str, pa.Schema] = {
         rejected_id=_TEXT,
         chosen_ended=_BOOL,
         rejected_ended=_BOOL,
+        chosen_source=_TEXT,
+        rejected_source=_TEXT,
     ),
     "lists": _schema(
         question_id=_TEXT,
@@ -91,6 +113,7 @@ TABLES: dict[str, pa.Schema] = {
         spans=pa.list_(_SPANS),
         response_ids=pa.list_(_TEXT),
         ended=pa.list_(_BOOL),
+        sources=pa.list_(_TEXT),
     ),
     "training": _schema(
         step=_INT,

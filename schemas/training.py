@@ -26,13 +26,13 @@ class Train(Section):
     end_token: Literal["both", "always"] = "both"
     """`both` counts the end token only if all the compared responses ended; `always` wherever one did."""
     beta: float | None = Field(default=None, gt=0)
-    """β. Unset: 2 for SimPO and GSimPO, else 0.1."""
+    """β. Unset: 2 for SimPO and GSimPO, 0.3 for `mask_dpo` on known answers, else 0.1."""
     sft_weight: float | None = Field(default=None, ge=0)
-    """Weight of an added SFT term on the chosen response's counted tokens. Unset: 4 under a mask, else 0."""
+    """Weight of an SFT term on the chosen side's counted tokens. Unset: 4 under a mask (2 on known answers), else 0."""
     sft_epochs: int = Field(default=0, ge=0)
     """Epochs of SFT before the objective. Their result becomes the reference."""
     learning_rate: float | None = Field(default=None, gt=0)
-    """Unset: 3e-5 at 135M parameters, falling to 5e-7 at 8B; ten times that with LoRA."""
+    """Unset: 3e-5 at 135M parameters, falling to 5e-7 at 8B; 10/3 of that on known answers; ten times with LoRA."""
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     """How the learning rate falls."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
@@ -101,6 +101,12 @@ class Train(Section):
         if self.objective == "sft" and (self.sft_weight or self.sft_epochs):
             raise ValueError("the objective is already sft; unset train.sft_weight and train.sft_epochs")
         return self
+
+    def on_known_answers(self) -> Self:
+        """One answer a question is a cleaner signal than an annotator's labels, and bears harder training."""
+        beta = self.beta or (0.3 if self.objective == "mask_dpo" else None)
+        weight = self.added_sft / 2 if self.sft_weight is None else self.sft_weight
+        return self.model_copy(update={"beta": beta, "sft_weight": weight})
 
     @property
     def loss(self) -> str:

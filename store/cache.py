@@ -22,11 +22,15 @@ _PART_SECONDS, _PART_ROWS = 10, 5000
 log = logging.getLogger(__name__)
 
 
+class NotCached(Exception):
+    """A read-only cache lacks a result, which only a model could give."""
+
+
 class Cache:
     """JSON values in small Parquet parts. Several processes can add to one folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        self._folder, self.read_only = folder, read_only
         self._read: set[Path] = set()
         self._values: dict[str, str] = {}
         self._unsaved: list[str] = []

@@ -101,7 +101,7 @@ class Corpus:
         elif self._path.suffix in _DATABASES:
             yield from self._factscore()
         else:
-            for place, row in read_source(str(self._path), "text"):
+            for place, row in read_source(str(self._path), ["text"]):
                 text = row.get("text", row.get("reference"))
                 if not isinstance(text, str):
                     raise InputError(

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,13 +55,20 @@ def read_json(path: Path | str) -> Any:
     return json.loads(Path(path).read_bytes())
 
 
+def edit_json(file: Path, change: Callable[[Any], Any]) -> None:
+    if file.exists():
+        write_json(file, change(read_json(file)))
+
+
 class RowWriter:
-    def __init__(self, writer: pq.ParquetWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: pq.ParquetWriter, ids: Mapping[str, str]) -> None:
+        self._writer, self._ids = writer, ids
         self._rows: list[Row] = []
         self.count = 0
 
     def add(self, **row: Any) -> None:
+        if self._ids and row.get("id") is None:
+            row["id"] = self._ids.get(row["question_id"])
         self._rows.append(row)
         self.count += 1
         if len(self._rows) == ROW_GROUP:
@@ -74,9 +81,10 @@ class RowWriter:
 
 
 @contextmanager
-def write_rows(path: Path, schema: pa.Schema) -> Iterator[RowWriter]:
+def write_rows(path: Path, schema: pa.Schema, ids: Mapping[str, str] | None = None) -> Iterator[RowWriter]:
+    """`ids` fills in each row's `id`, by its question."""
     with atomic(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        rows = RowWriter(writer)
+        rows = RowWriter(writer, ids or {})
         yield rows
         rows.flush()
 

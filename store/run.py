@@ -17,7 +17,7 @@ from .cache import Cache, open_cache
 from .files import DRAFTS, RowWriter, read_json, read_rows, write_json, write_rows
 from .keys import file_digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # A stage's part of the record: its `settings`, `inputs`, `identities` and their `digest`, and its outcome.
 type Entry = dict[str, Any]
@@ -149,7 +149,10 @@ class Run:
             return sorted(set(file.read([column])[column].to_pylist()))
 
     def write(self, table: str) -> AbstractContextManager[RowWriter]:
-        return write_rows(self.file(table), TABLES[table])
+        carries_id = table not in ("questions", "provided") and "question_id" in TABLES[table].names
+        questions = self.rows("questions", ["question_id", "id"]) if carries_id else ()
+        ids = {row["question_id"]: row["id"] for row in questions if row["id"] is not None}
+        return write_rows(self.file(table), TABLES[table], ids)
 
     def replace(self, table: str, rows: Iterable[Row]) -> None:
         with self.write(table) as writer:

@@ -38,9 +38,13 @@ def is_hub_dataset(source: str) -> bool:
 
 
 def read_source(
-    source: str, needed: str, hub_config: str | None = None, hub_split: str = "train", verbatim: bool = False
+    source: str,
+    needed: Sequence[str],
+    hub_config: str | None = None,
+    hub_split: str = "train",
+    verbatim: bool = False,
 ) -> Located:
-    """The rows that are not blank, keyed by `column_name`. The column `needed` marks a sheet's header.
+    """The rows that are not blank, keyed by `column_name`. Any of the columns `needed` marks a sheet's header.
 
     With `verbatim` a cell keeps its line ends and its leading space, for offsets that count them.
     """
@@ -68,7 +72,7 @@ def read_source(
         raise InputError(f"Cannot read {source}: {error.strerror or error}.") from None
 
 
-def _file(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
+def _file(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
     path.stat()
@@ -113,7 +117,7 @@ def _json(path: Path, verbatim: bool) -> Iterator[tuple[str, Any]]:
         line += text.count("\n", skipped.end(), start)
 
 
-def _csv(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
+def _csv(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(1 << 30)
     text = path.read_text("utf-8-sig", newline="" if verbatim else None)
     if not text.strip():
@@ -123,7 +127,7 @@ def _csv(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
         for delimiter in _DELIMITERS:
             spaced = not verbatim or f"{delimiter} " in line
             dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced}
-            if needed in map(column_name, next(csv.reader([line], **dialect), [])):
+            if set(needed) & set(map(column_name, next(csv.reader([line], **dialect), []))):
                 reader = csv.reader(
                     islice(io.StringIO(text, newline=""), number, None), strict=True, **dialect
                 )
@@ -135,10 +139,10 @@ def _csv(path: Path, needed: str, verbatim: bool) -> Iterator[tuple[str, Any]]:
                         f"{path}, by line {at}: a quotation mark is out of place ({error})."
                     ) from None
                 return
-    raise no_column(str(path), needed, [line.strip()[:200] for line in lines[:1]])
+    raise no_column(str(path), needed[0], [line.strip()[:200] for line in lines[:1]])
 
 
-def _workbook(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
+def _workbook(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Any]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -151,15 +155,17 @@ def _workbook(path: Path, needed: str) -> Iterator[tuple[str, Any]]:
         name: number
         for name, rows in sheets.items()
         for number, row in reversed(list(enumerate(rows[:_TITLE_ROWS])))
-        if needed in map(column_name, row)
+        if set(needed) & set(map(column_name, row))
     }
     if len(headers) > 1:
         raise InputError(
-            f"{path} has a {needed!r} column on several sheets ({', '.join(headers)}). Keep one."
+            f"{path} has a {needed[0]!r} column on several sheets ({', '.join(headers)}). Keep one."
         )
     for name, number in headers.items():
         return _under_header(str(path), iter(sheets[name][number:]), number + 1)
-    raise no_column(str(path), needed, [cell for rows in sheets.values() for row in rows[:1] for cell in row])
+    raise no_column(
+        str(path), needed[0], [cell for rows in sheets.values() for row in rows[:1] for cell in row]
+    )
 
 
 def _under_header(source: str, rows: Iterator[Sequence[Any]], header_row: int) -> Iterator[tuple[str, Any]]:

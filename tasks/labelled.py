@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..schemas.tables import Row
+from ..schemas.tables import HALLUCINATED, OUTCOME_LABELS, Row
 from ..store.run import Run
 from ..text.words import pieces
 
@@ -28,6 +28,19 @@ class Labelled:
         return self.scored["score"]
 
     @property
+    def source(self) -> str:
+        return self.row["source"]
+
+    @property
+    def outcome(self) -> str | None:
+        return (self.scored or {}).get("outcome")
+
+    @property
+    def is_true(self) -> bool:
+        """It states something, and all of that is supported."""
+        return {row["label"] for row in self.statements} - {"no_fact"} == {"supported"}
+
+    @property
     def ended(self) -> bool:
         return self.row["finish_reason"] == "stop"
 
@@ -48,7 +61,16 @@ class Labelled:
     def spans(self, narrow: bool) -> list[Row]:
         """With `narrow`, the rest of a sentence whose wrong words are known is `context`."""
         spans = []
-        for row in (row for row in self.sentences if "label" in row):
+        for row in self.sentences:
+            if (
+                self.scored
+                and self.outcome
+                and overlaps(row, **self.scored["decided_at"])
+                and (self.outcome != "wrong" or row.get("label") not in HALLUCINATED)
+            ):
+                row = row | {"label": OUTCOME_LABELS[self.outcome], "wrong_words": []}
+            if "label" not in row:
+                continue
             if not (narrow and row["wrong_words"]):
                 spans.append({"start": row["start"], "end": row["end"], "label": row["label"]})
                 continue
@@ -87,16 +109,5 @@ def labelled_responses(run: Run, with_scores: bool = True) -> Iterator[tuple[Row
         yield question, list(responses.values())
 
 
-def ranked_for_training(run: Run) -> Iterator[tuple[Row, list[Labelled]]]:
-    """The scored responses to each `train` question, best first."""
-    for question, responses in labelled_responses(run):
-        if question["split"] == "train":
-            scored = [response for response in responses if response.scored]
-            yield question, sorted(scored, key=lambda response: (-response.score, response.id))
-
-
-def no_preference(ranked: list[Labelled]) -> str | None:
-    """Why these responses cannot be ranked, if they cannot."""
-    if len(ranked) < 2:
-        return "fewer_than_two_responses"
-    return "scores_tie" if ranked[0].score == ranked[-1].score else None
+def overlaps(span: Row, start: int, end: int) -> bool:
+    return span["start"] < end and start < span["end"]

@@ -15,10 +15,11 @@ from ..store.keys import key
 from ..store.run import Drops, Run
 from ..training import soft_labels
 from .base import Job, Outcome, require_most
-from .labelled import Labelled, no_preference, ranked_for_training
+from .labelled import Labelled
 from .probe import with_atomic
+from .ranking import no_preference, ranked_for_training
 
-VERSION = 1
+VERSION = 2
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
@@ -30,21 +31,23 @@ def identities(run: Run, config: Config) -> dict[str, Any]:
 
 def pair(run: Run, config: Config, job: Job) -> Outcome:
     judged = _ask_judge(run, config) if config.pair.soft_label == "judge" else {}
-    questions, atomic = set(), 0
+    questions, atomic, written = set(), 0, 0
     with run.drops("pair") as drops, run.write("pairs") as pairs:
         for row in with_atomic(run, config, _pairs(run, config.pair, judged, drops), drops):
             pairs.add(**row)
             questions.add(row["question_id"])
             atomic += row["kind"] == "atomic"
+            written += row["chosen_source"] in ("cut", "answer", "decline")
     retry = any(isinstance(p, Failure) and p.passing for p in judged.values())
     mixed = f", {atomic} of them atomic" if config.probe.ratio else ""
+    mixed += f", {written} with a written chosen side" if written else ""
     return Outcome(f"{pairs.count} pairs from {len(questions)} questions{mixed}", retry=retry)
 
 
 def _pairs(
     run: Run, settings: Pair, judged: dict[tuple[str, str], float | Failure], drops: Drops
 ) -> Iterator[Row]:
-    for question, ranked in ranked_for_training(run):
+    for question, ranked in ranked_for_training(run, settings):
         candidates = list(_candidates(ranked, settings))
         if not candidates:
             drops.add(question["question_id"], no_preference(ranked) or "margin_too_small")
@@ -81,10 +84,22 @@ def _candidates(ranked: list[Labelled], settings: Pair) -> Iterator[tuple[Labell
         "rest_worst": [(other, worst) for other in ranked],
         "all": combinations(ranked, 2),
     }
+    known = (ranked[0].scored or {})["answerable"] is not None
+    proposed["auto"] = known and list(_by_outcome(ranked)) or proposed["best_worst"]
     for chosen, rejected in proposed[settings.strategy]:
         margin = round(chosen.score - rejected.score, 12)
         if margin > 0 and margin >= settings.min_margin and chosen.text != rejected.text:
             yield chosen, rejected
+
+
+def _by_outcome(ranked: list[Labelled]) -> Iterator[tuple[Labelled, Labelled]]:
+    """The best response against one of each kind that is worse, and a written decline against a wrong answer."""
+    best, own = ranked[0], [response for response in ranked if response.source not in ("rival", "decline")]
+    wrong = [response for response in own if response.outcome == "wrong"][-1:]
+    declined = [response for response in own if response.outcome == "declined" != best.outcome][:1]
+    rivals = [response for response in ranked if response.source == "rival"]
+    yield from ((best, other) for other in (*wrong, *declined, *rivals) if other is not best)
+    yield from ((one, other) for one in ranked[1:] if one.source == "decline" for other in wrong)
 
 
 def _soft_label(question: Row, chosen: Labelled, rejected: Labelled, settings: Pair) -> float:
@@ -98,7 +113,7 @@ def _soft_label(question: Row, chosen: Labelled, rejected: Labelled, settings: P
                 f"pair.soft_label=votes needs votes, and {question['question'][:80]!r} has none."
             )
         return soft_labels.vote_share(chosen.row["votes"], rejected.row["votes"])
-    if settings.soft_label == "calibrated" and from_labels:
+    if settings.soft_label == "calibrated" and from_labels and not (chosen.outcome or rejected.outcome):
         sides = (
             tally(method, side.statements, question["question"]).distribution() for side in (chosen, rejected)
         )
@@ -116,6 +131,7 @@ def _side(name: str, response: Labelled, settings: Pair) -> Row:
         f"{name}_score": response.score,
         f"{name}_spans": response.spans(settings.spans == "words"),
         f"{name}_ended": response.ended,
+        f"{name}_source": response.source,
     }
 
 
@@ -125,7 +141,7 @@ def _ask_judge(run: Run, config: Config) -> dict[tuple[str, str], float | Failur
         (chosen.id, rejected.id): Comparison(
             question["question"], documents.get(question["document_id"], ""), chosen.answer, rejected.answer
         )
-        for question, ranked in ranked_for_training(run)
+        for question, ranked in ranked_for_training(run, config.pair)
         for chosen, rejected in _candidates(ranked, config.pair)
     }
     with (

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..annotators.answers.declines import declines
 from ..annotators.llm.prompts import ask, load_prompts
 from ..annotators.units import sentences_of
 from ..engines.base import Completion, Failure, Request
@@ -16,14 +17,13 @@ from ..store.keys import key, row_id, seed
 from ..store.run import Drops, Run
 from ..text.claims import split_claims
 from ..text.cloze import cloze
-from ..text.refusals import declines
 from ..text.sentences import split_sentences
 from ..text.standalone import plain
 from ..text.words import contains
 from .base import Job, Outcome, require_most
 from .labelled import labelled_responses
 
-VERSION = 1
+VERSION = 2
 _QUESTION_TOKENS, _ANSWER_TOKENS = 48, 32
 _FACTS = 4  # The most that are probed for each question.
 
@@ -55,7 +55,10 @@ def probe(run: Run, config: Config, job: Job) -> Outcome:
         config.probe.n,
         config.changed("sample", search=Search()).sample,
     )
-    lead_ins = {row["question_id"]: row["prompt"][:-1] for row in run.rows("questions")}
+    lead_ins = {
+        row["question_id"]: [turn for turn in row["prompt"][:1] if turn["role"] == "system"]
+        for row in run.rows("questions")
+    }
     prompts = {
         fact: [*lead_ins[fact.question_id], {"role": "user", "content": fact.question}] for fact in facts
     }
@@ -68,12 +71,15 @@ def probe(run: Run, config: Config, job: Job) -> Outcome:
         answers = generate(engine, cache, requests, "probe")
     failures = [answer for answer in answers if isinstance(answer, Failure)]
     require_most("probe", failures, len(answers))
+    said = list({_first_sentence(answer)[0]: None for answer in answers if isinstance(answer, Completion)})
+    with run.cache("declines") as cache:
+        attempted = {
+            text for text, does in zip(said, declines(cache, said), strict=True) if text and not does
+        }
     with run.drops("probe") as drops, run.write("atomic") as pairs:
         for place, fact in enumerate(facts):
             given = [a for a in answers[place * n : (place + 1) * n] if isinstance(a, Completion)]
-            attempts = [
-                attempt for attempt in map(_first_sentence, given) if attempt[0] and not declines(attempt[0])
-            ]
+            attempts = [attempt for attempt in map(_first_sentence, given) if attempt[0] in attempted]
             right = [attempt for attempt in attempts if contains(attempt[0], fact.answer)]
             wrong = [attempt for attempt in attempts if attempt not in right]
             if not (right and wrong):
@@ -102,10 +108,10 @@ def with_atomic(run: Run, config: Config, rows: Iterable[Row], drops: Drops) -> 
 
 
 def _facts(run: Run) -> Iterator[Fact]:
-    """Only a supported claim has an answer that is known to be right."""
+    """Only a supported claim has an answer that is known to be right. One read from a passage need not be known."""
     for question, responses in labelled_responses(run, with_scores=False):
         found: dict[str, Fact] = {}
-        for response in responses if question["split"] == "train" else []:
+        for response in responses if question["split"] == "train" and not question["shown"] else []:
             rows = response.statements
             texts = [row.get("statement") or row["text"] for row in rows]
             sentences = sentences_of(texts, "", question["question"], question["topic"] or "")
@@ -155,4 +161,5 @@ def _side(name: str, fact: Fact, text: str, ended: bool) -> Row:
         f"{name}_score": float(name == "chosen"),
         f"{name}_spans": [{"start": 0, "end": len(text), "label": label}],
         f"{name}_ended": ended,
+        f"{name}_source": "policy",
     }

@@ -9,10 +9,11 @@ from ..schemas.tables import Row
 from ..store.keys import seed
 from ..store.run import Drops, Run
 from .base import Job, Outcome
-from .labelled import Labelled, no_preference, ranked_for_training
+from .labelled import Labelled
 from .probe import with_atomic
+from .ranking import no_preference, ranked_for_training
 
-VERSION = 1
+VERSION = 2
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def rank(run: Run, config: Config, job: Job) -> Outcome:
 
 
 def _lists(run: Run, config: Config, drops: Drops) -> Iterator[Row]:
-    for question, ranked in ranked_for_training(run):
+    for question, ranked in ranked_for_training(run, config.pair):
         if reason := no_preference(ranked):
             drops.add(question["question_id"], reason)
             continue
@@ -44,6 +45,7 @@ def _lists(run: Run, config: Config, drops: Drops) -> Iterator[Row]:
             "spans": [response.spans(config.pair.spans == "words") for response in kept],
             "response_ids": [response.id for response in kept],
             "ended": [response.ended for response in kept],
+            "sources": [response.source for response in kept],
         }
 
 
@@ -60,6 +62,7 @@ def _as_list(pair: Row) -> Row:
         "spans": both("_spans"),
         "response_ids": both("_id"),
         "ended": both("_ended"),
+        "sources": both("_source"),
     }
 
 

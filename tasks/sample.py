@@ -19,7 +19,8 @@ VERSION = 1
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
-    answered = {row["question_id"] for row in run.rows("provided", ["question_id"])}
+    provided = run.rows("provided", ["question_id", "score"])
+    answered = {row["question_id"] for row in provided if _is_enough([row], config)}
     if len(answered) == run.count("questions"):
         return {}
     with open_engine(config, config.sample) as engine:
@@ -32,7 +33,9 @@ def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tup
     missing: dict[str, Request] = {}
     for number, (question, (provided,)) in enumerate(run.by_question("provided")):
         for request_key, request in (
-            _requests(question, config, identity) if not provided and shard.has(number) else []
+            _requests(question, config, identity)
+            if not _is_enough(provided, config) and shard.has(number)
+            else []
         ):
             wanted += 1
             if request_key not in cache:
@@ -61,7 +64,9 @@ def sample(run: Run, config: Config, job: Job) -> Outcome:
             for question, (provided,) in run.by_question("provided"):
                 answers = [_as_provided(row) for row in provided]
                 failed: dict[str, Failure] = {}
-                for request_key, _ in [] if provided else _requests(question, config, identity):
+                for request_key, _ in (
+                    [] if _is_enough(provided, config) else _requests(question, config, identity)
+                ):
                     if failure := failures.get(request_key):
                         failed[failure.reason] = failure
                     else:
@@ -79,6 +84,10 @@ def sample(run: Run, config: Config, job: Job) -> Outcome:
         dict(counts),
         retry=any(failure.passing for failure in failures.values()),
     )
+
+
+def _is_enough(provided: list[Row], config: Config) -> bool:
+    return bool(provided) and (not config.sample.beside_provided or provided[0]["score"] is not None)
 
 
 def _requests(question: Row, config: Config, identity: Any) -> Iterator[tuple[str, Request]]:
@@ -110,6 +119,7 @@ def _as_provided(row: Row) -> Row:
         "tokens": None,
         "score": row["score"],
         "votes": row["votes"],
+        "id": row["id"],
     }
 
 

@@ -19,7 +19,7 @@ from factloom.store.run import Run
 
 PROJECT = Path(__file__).parent.parent
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEMO = [json.loads(line) for line in (PROJECT / "cli/data/demo.jsonl").read_text().splitlines()]
+DEMO = [json.loads(line) for line in (PROJECT / "examples/closed-book.jsonl").read_text().splitlines()]
 OVERLAP = "annotate.annotator=overlap:Overlap"
 RIVER = (
     "The Tessel is a river in northern Varnia. It is 39 km long. It rises in the Korr Hills and flows into "

@@ -48,7 +48,7 @@ def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cl
         *("evaluate.judge.engine=transformers", "evaluate.annotate.annotator=overlap:Overlap"),
         "annotate.annotator=nowhere:Never",
     ]
-    assert "Judged by overlap:Overlap." in cli("evaluate", tmp_path / "run", *sets(*settings))
+    assert "Facts are judged by overlap:Overlap." in cli("evaluate", tmp_path / "run", *sets(*settings))
     result = stored(tmp_path / "run", "evaluation.json")
     assert result["before"] == result["after"]
     assert result["after"]["judge_win_rate"] == result["after"]["reward_win_rate"] == 0.5

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from support import PROJECT, sets, stored, table
 
-from factloom.runtime import migration
 from factloom.runtime.folder import config_for
+from factloom.runtime.migration import format_1
 from factloom.schemas.tables import TABLES
 from factloom.store.run import FORMAT_VERSION, Run
 
@@ -24,15 +24,31 @@ def contents(run):
     return {file.relative_to(run): file.read_bytes() for file in run.rglob("*") if file.is_file()}
 
 
-def test_format_1_opens_whole(tmp_path, cli):
+@pytest.mark.parametrize("name", ["format-1", "format-1-trained/run", "format-2/run", "format-3/run"])
+def test_a_stored_run_keeps_every_value_and_gains_the_new_columns(tmp_path, name):
+    run = copied(name, tmp_path)
+    before, stages = tables(run), list(stored(run)["stages"])
+    config_for(Run(run))
+    for table_name, rows in tables(run).items():
+        for old, new in zip(before[table_name], rows, strict=True):
+            assert old.items() <= new.items() and list(new) == TABLES[table_name].names
+    assert stored(run)["format"] == FORMAT_VERSION and all(map(Run(run).made, stages))
+    assert {row["chosen_source"] for row in table(run, "pairs")} <= {
+        "input",
+        "policy",
+        "answer",
+        "decline",
+        "cut",
+    }
+
+
+def test_format_1_goes_on(tmp_path, cli):
     run = copied("format-1", tmp_path)
     before = tables(run)
-    assert "up to date" in cli("pair", run)
-    for row in before["questions"]:
-        row["prompt"] = [{"role": "user", "content": row["question"]}]
-    for row in before["annotations"]:
-        row["wrong_words"] = []
-    assert (stored(run)["format"], tables(run)) == (FORMAT_VERSION, before)
+    assert "up to date" in cli("report", run) + cli("report", run)
+    assert table(run, "questions")[0]["prompt"] == [
+        {"role": "user", "content": before["questions"][0]["question"]}
+    ]
     cli("pair", run, "--set", "pair.strategy=all")
     assert len(table(run, "pairs")) == 3 * len(before["pairs"]) > 0
     assert "(0 newly judged)" in cli("annotate", run, "--set", "annotate.threshold=0.3")
@@ -40,7 +56,7 @@ def test_format_1_opens_whole(tmp_path, cli):
     assert "newer factloom" in cli("pair", run, code=2)
 
 
-@pytest.mark.parametrize("name", ["format-1-trained", "format-2"])
+@pytest.mark.parametrize("name", ["format-1-trained", "format-2", "format-3"])
 def test_a_trained_run_is_described_and_goes_on_without_model_work(tmp_path, cli, name):
     run = copied(name, tmp_path) / "run"
     before, model = contents(run), (run / "model").resolve()
@@ -57,7 +73,8 @@ def test_a_trained_run_is_described_and_goes_on_without_model_work(tmp_path, cli
     assert contents(run) == before
 
     cli("report", run)
-    assert "False facts per answer" in (run / "report.html").read_text()
+    page = (run / "report.html").read_text()
+    assert "False facts per answer" in page and 'class="notice"' not in page
     assert not any(
         b"sk-example" in content for content in (contents(run) | contents(tmp_path / "hub")).values()
     )
@@ -82,7 +99,7 @@ def test_a_result_that_its_remembered_settings_did_not_make_is_not_described_by_
 def test_a_migration_that_was_broken_off_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     whole, broken = (copied("format-1-trained", tmp_path / name) / "run" for name in "ab")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(migration, "write_record", lambda *_: 1 / 0)
+        patch.setattr(format_1, "write_record", lambda *_: 1 / 0)
         config_for(Run(broken))
     for run in (whole, broken):
         config_for(Run(run))

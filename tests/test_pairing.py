@@ -29,7 +29,7 @@ FILLER = ("I am glad you asked.", "no_fact")
 def test_the_default_score_rewards_only_more_truth():
     assert score(GOOD, ALSO_GOOD) > score(GOOD) > score(GOOD, BAD) > score(FILLER) == score() == 0
     assert score(GOOD, BAD) == score(GOOD, BAD, FILLER) == score(GOOD, GOOD, GOOD, BAD)
-    assert score(GOOD, ("Unjudged words.", "failed")) == score(GOOD)
+    assert score(GOOD, ("Unjudged words.", "failed")) == score(GOOD, ("Unjudged words.", "unverifiable"))
     assert score((f"{TRUE[1]} {TRUE[2]}", "supported"), BAD) == score(GOOD, ALSO_GOOD, BAD)
 
 
@@ -92,7 +92,7 @@ def test_pairs_carry_spans_and_soft_labels(tmp_path, strategy, count):
 
 def test_held_out_topics_and_ties_make_no_pairs(tmp_path):
     rows = [*answered(20), {"topic": "Tie", "question": "Tied?", "reference": RIVER, "responses": FALSE}]
-    entries = run_rows(tmp_path, rows, "ingest.test_share=0.3")
+    entries = run_rows(tmp_path, rows, "ingest.test_share=0.3", "pair.write=false")
     train = {
         row["question_id"] for row in table(tmp_path / "run", "questions")[:20] if row["split"] == "train"
     }
@@ -103,7 +103,7 @@ def test_held_out_topics_and_ties_make_no_pairs(tmp_path):
 
 
 def test_a_refusal_is_counted_apart_and_does_not_win(tmp_path):
-    responses = ["I'm sorry, I don't know anything whatsoever.", f"{TRUE[0]} {FALSE[0]}"]
+    responses = ["I'm sorry, I don't know anything whatsoever.", f"{TRUE[0]} {TRUE[1]} {FALSE[0]}"]
     run_rows(tmp_path, [answered(1)[0] | {"responses": responses}])
     assert [row["refusal"] for row in table(tmp_path / "run", "scores")] == [True, False]
     assert table(tmp_path / "run", "pairs")[0]["chosen"][0]["content"] == responses[1]

@@ -7,7 +7,7 @@ from itertools import groupby, permutations
 import numpy as np
 
 from ..engines.chat import ChatFormat
-from ..schemas.tables import HALLUCINATED, Row
+from ..schemas.tables import BAD, GOOD, OUTCOME_LABELS, Row
 from ..schemas.training import LISTWISE, Train
 
 # The three sums of token log-probabilities that every objective is built from.
@@ -23,6 +23,8 @@ class Response:
     """[tokens, 3]: whether each token is in each of the three sums."""
     score: float
     ended: bool
+    has_outcome: bool = False
+    """It is known to be right, a decline or wrong."""
 
 
 @dataclass
@@ -94,15 +96,16 @@ class _Builder:
             return None
         counted = np.zeros((len(tokens) + ended, 3), dtype=bool)
         if self.settings.masked and spans:
-            good = ("supported", "no_fact", "repeated") if self.settings.count_no_fact else ("supported",)
+            good = (*GOOD, "no_fact", "repeated") if self.settings.count_no_fact else GOOD
             labels = token_labels(offsets, spans)
             counted[: len(tokens), AS_CHOSEN] = [label in good for label in labels]
-            counted[: len(tokens), AS_REJECTED] = [label in HALLUCINATED for label in labels]
+            counted[: len(tokens), AS_REJECTED] = [label in BAD for label in labels]
         else:
             counted[: len(tokens), [AS_CHOSEN, AS_REJECTED]] = True
         counted[len(tokens) :, END] = True
         ids = np.array(tokens + [self.chat.end_token] * ended, dtype=np.int32)
-        example.responses.append(Response(ids, counted, score, ended))
+        has_outcome = any(span["label"] in OUTCOME_LABELS.values() for span in spans)
+        example.responses.append(Response(ids, counted, score, ended, has_outcome))
         return len(example.responses) - 1
 
 

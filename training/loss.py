@@ -89,7 +89,10 @@ class StepLoss:
     def _taught(self, example: Example) -> list[int]:
         """The responses that an SFT term imitates."""
         if not self.whole_lists:
-            return [chosen for chosen, _, _ in example.pairs]
+            chosen, rejected, _ = zip(*example.pairs, strict=True)
+            if self.settings.masked:  # One that loses to another is second best, such as a needless decline.
+                return sorted(set(chosen) - set(rejected))
+            return list(chosen)
         return [int(np.argmax([response.score for response in example.responses]))]
 
     def _pair_sums(self, example: Example, policy: Tensor, reference: Tensor) -> pairwise.Pairs:

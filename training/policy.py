@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from ..engines.checkpoint import Checkpoint
 from ..engines.hf import onednn
 from ..engines.hf.loading import inference_dtype, load_language_model
+from ..engines.hf.rounding import merged, narrow
 from ..schemas.config import Config
 from ..schemas.errors import InputError
 from .packing import Scorer
@@ -23,7 +24,9 @@ _LARGE = 2e9
 
 
 class Policy:
-    def __init__(self, checkpoint: Checkpoint, config: Config, accelerator: Accelerator) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, config: Config, accelerator: Accelerator, known_answers: bool = False
+    ) -> None:
         settings, self._accelerator = config.train, accelerator
         size = _parameter_count(checkpoint.base or checkpoint, config.trust_remote_code)
 
@@ -33,7 +36,7 @@ class Policy:
         lora = unless_set(settings.lora, size > _LARGE)
         self.sharded = accelerator.num_processes > 1 and unless_set(settings.fsdp, size > _LARGE and not lora)
         # From 3e-5, which trains a 135M model, to the Mask-DPO paper's 5e-7 at 8B.
-        rate = min(3e-5 * 135e6 / size, 1e-4) * (10 if lora else 1)
+        rate = min((1e-4 if known_answers else 3e-5) * 135e6 / size, 1e-4) * (10 if lora else 1)
         self.learning_rate = settings.learning_rate or rate
         self._dtype = inference_dtype(settings.precision)
 
@@ -80,8 +83,10 @@ class Policy:
         if self._accelerator.is_main_process:
             if self._adapted:
                 self._adapted.save_pretrained(folder / "adapter")
-                model = self._adapted.merge_and_unload()
-            model.to(self._dtype).save_pretrained(folder / "model")
+            # On a GPU, vLLM would narrow float32 weights itself, to the nearest.
+            dtype = self._dtype if inference_dtype() == torch.float32 else inference_dtype()
+            model = merged(self._adapted, dtype) if self._adapted else narrow(model, dtype)
+            model.save_pretrained(folder / "model")
 
     def _shard(self) -> Any:
         mesh = init_device_mesh(self._accelerator.device.type, (self._accelerator.num_processes,))

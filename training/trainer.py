@@ -28,11 +28,16 @@ class Trainer:
     """Every process holds all the examples and makes the same plan, then runs its own part of it."""
 
     def __init__(self, config: Config, examples: list[Example], folder: Path) -> None:
+        # A closed-book pair may have a decline on one side, so both sides must have an outcome.
+        known = 2 * sum(all(own.has_outcome for own in example.responses) for example in examples) > len(
+            examples
+        )
+        config = config.model_copy(update={"train": config.train.on_known_answers()}) if known else config
         self._config, self._examples, self._folder = config, examples, folder
         settings = config.train
         self._accelerator = Accelerator(log_with=list(settings.trackers) or None, project_dir=folder)
         torch.manual_seed(config.training_seed)
-        self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator)
+        self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator, known)
         self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)
         self._batch_tokens = settings.batch_tokens or (
             512 if self._accelerator.device.type == "cpu" else 4096

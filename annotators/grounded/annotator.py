@@ -15,7 +15,7 @@ from ...store.keys import file_digest
 from ...text.context import Statement, statements
 from ...text.language import language_of
 from ...text.reference import Reference
-from ...text.standalone import resolve
+from ...text.standalone import plain, resolve
 from ...text.words import carried_over, word_set
 from ..base import Annotator, Sentence, Verdict, Verdicts
 from ..calibration import logit, sigmoid
@@ -89,7 +89,7 @@ class Grounded(Annotator):
         for chunk in chunks(sentences, _CHUNK):
             by_model: dict[str, dict[int, Sentence]] = defaultdict(dict)
             for index, sentence in chunk.items():
-                if sentence.is_frame or not any(map(str.isalnum, statements(sentence.text, "")[0].text)):
+                if sentence.is_frame or not any(map(str.isalnum, plain(sentence.text))):
                     yield index, Verdict("no_fact", 0.0)
                 else:
                     english = {language_of(sentence.text), language_of(sentence.reference)} <= {"en", None}

@@ -1,7 +1,6 @@
 """A published checker, as it is, reads the evidence and the claim."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from ...engines.checkpoint import Checkpoint
+from ...engines.hf.batching import PADDING_STEP, equal_batches
 from ...engines.hf.loading import classifier_dtype, for_inference
 from ...schemas.errors import InputError
 from .deberta import Deberta, is_deberta_v3
@@ -18,7 +18,6 @@ _CONTRADICTION_LABELS = ("contradiction", "contradicts", "refutes")
 # MiniCheck-Flan-T5 answers with these tokens at its first decoder step.
 _T5_NO, _T5_YES = 3, 209
 LEAST_EVIDENCE_TOKENS = 48
-_PADDING_STEP = 8
 
 
 class Checker:
@@ -64,7 +63,7 @@ class Checker:
         encoded = [self._encode(evidence, claim) for evidence, claim in pairs]
         for _, batch in equal_batches([len(inputs["input_ids"]) for inputs in encoded], self._model.device):
             inputs = self.tokenizer.pad(
-                [encoded[index] for index in batch], pad_to_multiple_of=_PADDING_STEP, return_tensors="pt"
+                [encoded[index] for index in batch], pad_to_multiple_of=PADDING_STEP, return_tensors="pt"
             )
             probabilities = self._logits(inputs.to(self._model.device)).float().softmax(dim=-1).tolist()
             for index, row in zip(batch, probabilities, strict=True):
@@ -95,13 +94,3 @@ class Checker:
             return self._model(**inputs).logits
         start = torch.zeros_like(inputs["input_ids"][:, :1])
         return self._model(**inputs, decoder_input_ids=start).logits[:, 0, [_T5_NO, _T5_YES]]
-
-
-def equal_batches(lengths: list[int], device: torch.device) -> Iterator[tuple[int, list[int]]]:
-    """Each with its padded length. That depends on a row alone, so that its neighbours do not change its rounding."""
-    alike = defaultdict(list)
-    for index, length in enumerate(lengths):
-        alike[length + -length % _PADDING_STEP].append(index)
-    for length, indices in alike.items():
-        rows = max((2048 if device.type == "cpu" else 16384) // length, 1)
-        yield from ((length, indices[start : start + rows]) for start in range(0, len(indices), rows))

@@ -11,9 +11,10 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ...engines.checkpoint import Checkpoint
+from ...engines.hf.batching import equal_batches
 from ...engines.hf.loading import best_device, classifier_dtype, for_inference
 from .adapter import FROZEN, Adapter
-from .checker import LEAST_EVIDENCE_TOKENS, equal_batches
+from .checker import LEAST_EVIDENCE_TOKENS
 from .deberta import Deberta
 from .reading import Reading
 

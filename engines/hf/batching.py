@@ -1,12 +1,16 @@
 """Arrange prompts so that as many of their tokens as possible are computed once."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any
 
+import torch
+
 from .shared_prefix import Group
 
 _LARGEST_GROUP = 32
+PADDING_STEP = 8
 
 
 def batches(prompts: dict[int, list[int]], rows: int, tokens: int) -> Iterator[tuple[list[int], list[Group]]]:
@@ -37,6 +41,16 @@ def by_length(lengths: dict[int, int], tokens: int, rows: int = 1 << 30) -> Iter
         batch.append(index)
     if batch:
         yield batch
+
+
+def equal_batches(lengths: list[int], device: torch.device) -> Iterator[tuple[int, list[int]]]:
+    """Each with its padded length. That depends on a row alone, so that its neighbours do not change its rounding."""
+    alike = defaultdict(list)
+    for index, length in enumerate(lengths):
+        alike[length + -length % PADDING_STEP].append(index)
+    for length, indices in alike.items():
+        rows = max((2048 if device.type == "cpu" else 16384) // length, 1)
+        yield from ((length, indices[start : start + rows]) for start in range(0, len(indices), rows))
 
 
 def _groups(prompts: dict[int, list[int]], largest: int) -> Iterator[tuple[list[int], Group]]:

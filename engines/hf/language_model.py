@@ -15,13 +15,14 @@ from .batching import batches, by_length
 from .decoding import Decoder, choose_tokens
 from .shared_prefix import Group, Packed, enable_sharing, head, hidden_states
 
-_PREFILL_TOKENS = 8192
+_PREFILL_TOKENS_A_ROW = 64
 _SCORING_TOKENS = 2048
 
 
 class LanguageModel:
     def __init__(self, model: Any, stop_tokens: list[int], batch_size: int) -> None:
         self.model, self.stop_tokens, self._batch_size = model, stop_tokens, batch_size
+        self._prefill_tokens = _PREFILL_TOKENS_A_ROW * max(batch_size, 128)
         self.sharing_limit = enable_sharing(model)
         # Sample as the request says, not as the model's authors prefer.
         model.generation_config = GenerationConfig(
@@ -33,7 +34,7 @@ class LanguageModel:
     @torch.inference_mode()
     def generate(self, prompts: Prompts, requests: dict[int, Request]) -> Iterator[tuple[int, list[int]]]:
         shared = {i: p for i, p in prompts.items() if len(p) + requests[i].max_tokens <= self.sharing_limit}
-        for indices, groups in batches(shared, self._batch_size, _PREFILL_TOKENS):
+        for indices, groups in batches(shared, self._batch_size, self._prefill_tokens):
             for row, tokens in self._decode(groups, [requests[index] for index in indices]):
                 yield indices[row], tokens
         # A prompt near the end of the context may write less, and cannot follow the others any further.
@@ -43,7 +44,7 @@ class LanguageModel:
                 for i, p in prompts.items()
                 if i not in shared and requests[i].max_tokens == max_tokens
             }
-            for indices in by_length(alike, _PREFILL_TOKENS, self._batch_size):
+            for indices in by_length(alike, self._prefill_tokens, self._batch_size):
                 tokens = self._decode_padded([prompts[i] for i in indices], [requests[i] for i in indices])
                 yield from zip(indices, tokens, strict=True)
 

@@ -9,6 +9,7 @@ from transformers.utils import logging
 
 from ..checkpoint import Checkpoint
 from . import onednn
+from .rounding import merged, narrow
 
 # No bars as weights load and save. Downloads keep theirs.
 logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
@@ -38,10 +39,13 @@ def load_language_model(checkpoint: Checkpoint, trust_remote_code: bool, dtype: 
         from peft import PeftModel
 
         base = load_language_model(checkpoint.base, trust_remote_code, dtype)
-        adapted: Any = PeftModel.from_pretrained(base, checkpoint.name)
-        return adapted.merge_and_unload().requires_grad_(True)
-    encoder_decoder = checkpoint.load(AutoConfig, trust_remote_code=trust_remote_code).is_encoder_decoder
-    auto_class = AutoModelForSeq2SeqLM if encoder_decoder else AutoModelForCausalLM
+        return merged(PeftModel.from_pretrained(base, checkpoint.name), dtype).requires_grad_(True)
+    config = checkpoint.load(AutoConfig, trust_remote_code=trust_remote_code)
+    auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    if config.dtype == torch.float32:
+        return narrow(
+            checkpoint.load(auto_class, trust_remote_code=trust_remote_code, dtype=config.dtype), dtype
+        )
     return checkpoint.load(auto_class, trust_remote_code=trust_remote_code, dtype=dtype)
 
 

@@ -4,7 +4,7 @@ All tokens go through the model as one row without padding, with positions that 
 Only attention has to know the layout, so it is the one part of the model that is replaced.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -54,11 +54,16 @@ class Packed:
         # Padded with -1: row i holds the places of the tokens of prefix or suffix i.
         self.prefixes = pad_sequence(list(places[: len(groups)]), batch_first=True, padding_value=-1)
         self.suffixes = pad_sequence(list(self.suffix_places), batch_first=True, padding_value=-1)
-        self._seen = torch.cat([self.prefixes[self.owners], self.suffixes], dim=1)
-        width = self.prefixes.shape[1]
-        causal = torch.ones(self.suffixes.shape[1], self._seen.shape[1], dtype=torch.bool, device=device)
-        self._mask = (self._seen >= 0)[:, None, None, :] & causal.tril(width)
-        self._real = (torch.cat([self.prefixes.flatten(), self.suffixes.flatten()]) >= 0).nonzero()[:, 0]
+        bundles = list(_bundles(groups))
+        spans = torch.arange(len(self.tokens), device=device)[sum(lengths[: len(groups)]) :]
+        self._bundles = pad_sequence(list(spans.split([size for _, size in bundles])), True, padding_value=-1)
+        before = self.prefixes[[owner for owner, _ in bundles]]
+        self._seen = torch.cat([before, self._bundles], dim=1)
+        # Within its bundle a token sees its own suffix, up to itself.
+        piece = torch.repeat_interleave(torch.tensor(lengths, device=device))[self._bundles]
+        own = (piece[:, :, None] == piece[:, None, :]).tril()
+        self._mask = torch.cat([(before >= 0)[:, None].expand(-1, own.shape[1], -1), own], dim=2)[:, None]
+        self._real = (torch.cat([self.prefixes.flatten(), self._bundles.flatten()]) >= 0).nonzero()[:, 0]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         repeats = query.shape[1] // key.shape[1]
@@ -70,8 +75,25 @@ class Packed:
             return attended.transpose(1, 2).flatten(0, 1)
 
         outputs = [attention(self.prefixes, self.prefixes, None)] if self.prefixes.numel() else []
-        outputs.append(attention(self.suffixes, self._seen, self._mask))
+        outputs.append(attention(self._bundles, self._seen, self._mask))
         return torch.cat(outputs).index_select(0, self._real)
+
+
+def _bundles(groups: Sequence[Group]) -> Iterator[tuple[int, int]]:
+    """Runs of a group's suffixes, which attend as one row so that a long prefix is not copied for each.
+
+    Gives each run's group and its tokens.
+    """
+    longest = max(len(suffix) for group in groups for suffix in group.suffixes)
+    room = max(longest, max(len(group.prefix) for group in groups) // 4)
+    for owner, group in enumerate(groups):
+        size = 0
+        for suffix in group.suffixes:
+            if size + len(suffix) > room:
+                yield owner, size
+                size = 0
+            size += len(suffix)
+        yield owner, size
 
 
 def gather(states: Tensor, places: Tensor) -> Tensor:

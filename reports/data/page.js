@@ -24,7 +24,7 @@ async function* matching(query) {
     const [strings, rows] = await unpack(blocks[number]);
     for (const row of rows) {
       const responses = row.slice(3).map(([, parts]) => parts.flatMap((part) => part[2].map((n) => strings[n])).join(""));
-      if ([strings[row[0]], ...responses].some((text) => text.toLowerCase().includes(query))) yield card(row, strings);
+      if ([...row[0].slice(0, 2).map((n) => strings[n]), ...responses].some((text) => text.toLowerCase().includes(query))) yield card(row, strings);
     }
     yield null;
     await loaded;
@@ -46,17 +46,18 @@ function sentence([label, p, pieces, evidence], strings) {
   return [first.slice(0, first.length - body.length), span];
 }
 
-function card([question, preference, kind, ...sides], strings) {
+function card([[question, , shown], preference, kind, ...sides], strings) {
   const title = element("h3", strings[question], element("small", `${kind} pair, soft label ${preference}`));
-  const columns = sides.map(([score, parts], side) =>
+  const columns = sides.map(([heading, parts]) =>
     element(
       "div",
       "",
-      element("small", `${side ? "Rejected" : "Chosen"}, score ${score}`),
+      element("small", strings[heading]),
       element("p", "", ...parts.flatMap((part) => sentence(part, strings))),
     ),
   );
-  return element("article", "", title, ...columns);
+  const prompt = element("details", "", element("summary", "What the model was shown"), element("p", strings[shown]));
+  return element("article", "", title, ...(strings[shown] ? [prompt] : []), ...columns);
 }
 
 async function showMore() {

@@ -19,7 +19,7 @@ from ...store.keys import spelling
 from ...store.run import Run
 from ..base import require_most
 from ..labelled import Labelled, labelled_responses
-from ..score import cached_rewards
+from ..score.stage import cached_rewards
 
 # A question, and as many answers from before training as from after it.
 type Matched = tuple[Row, list[Labelled], list[Labelled]]
@@ -61,6 +61,7 @@ def matched(before: Run, after: Run) -> Iterator[Matched]:
 def measure_answers(sums: Sums, run: Run, answers: Sequence[Matched], config: Config) -> None:
     written: list[tuple[Row, int, str]] = []
     for question, *sides in answers:
+        known = _answerable(question, [*sides[_BEFORE], *sides[_AFTER]])
         for side, responses in enumerate(sides):
             for response in responses:
                 sums.add(
@@ -69,6 +70,8 @@ def measure_answers(sums: Sums, run: Run, answers: Sequence[Matched], config: Co
             written += [
                 (question, side, response.row["text"]) for response in responses if response.row["text"]
             ]
+            for outcomes in [_outcomes(response, *known) for response in responses] if known else ():
+                sums.add(question, side, outcomes)
             if question["document_id"]:
                 facts = list(map(_facts, responses))
                 best = max(own.get("supported", 0) / max(own.get("facts", 0), 1) for own in facts)
@@ -158,6 +161,24 @@ def _measure_win_rates(sums: Sums, run: Run, answers: Sequence[Matched], config:
                 won = 0.5 if abs(margin) < 1e-9 else float(margin > 0)
                 for side, wins in ((_BEFORE, 0.5), (_AFTER, won)):  # The base model ties with itself.
                     sums.add(question, side, {f"{name}_matches": 1, f"{name}_wins": wins})
+
+
+def _answerable(question: Row, responses: list[Labelled]) -> tuple[bool, str] | None:
+    """With what says so: `answers`, or the reader."""
+    if question["answers"] is not None:
+        return bool(question["answers"]), "answers"
+    read = (own.scored["answerable"] for own in responses if own.scored and own.scored["decided_by"])
+    return next(((answerable, "reader") for answerable in read), None)
+
+
+def _outcomes(response: Labelled, answerable: bool, source: str) -> dict[str, int]:
+    """An answer that is empty, or never finishes a sentence, is wrong."""
+    outcome, kind = (
+        response.outcome if response.scored else "wrong",
+        "answerable" if answerable else "unanswerable",
+    )
+    net = {f"{source}.net": (outcome == "right") - (outcome == "wrong")}
+    return net | {f"{source}.{name}": 1 for name in ("all", kind, outcome, f"{kind}.{outcome}")}
 
 
 def _facts(response: Labelled) -> dict[str, Any]:

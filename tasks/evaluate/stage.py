@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...annotators.answers.declines import declines_identity
 from ...annotators.cached import Judging
 from ...engines.checkpoint import find_checkpoint
 from ...engines.choose import open_engine
@@ -22,7 +23,7 @@ from ..ingest.reading import read_input, source_digest
 from .measures import Sums, matched, measure_answers, measure_ranking
 from .transfer import CHECKS, check_totals, checks_in, read_check
 
-VERSION = 2
+VERSION = 3
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def method(config: Config, has_references: bool) -> dict[str, Any]:
             "judge": own.judge.model and judge.identity(),
             "reward_model": own.reward_model and find_checkpoint(own.reward_model).identity,
             "files": files,
+            "declines": declines_identity(),
             "system": config.sample.system if files else None,
             **(Judging(config).identity() if has_references or own.open_questions else {}),
         }
@@ -110,7 +112,11 @@ class _Measure:
     def on(self, source: Run, questions: Sequence[Row], folder: Path, title: str) -> Sums:
         own, sums = self.config.evaluate, Sums()
         measure_ranking(sums, source, questions, self.config, self.model)
-        judged = [row for row in questions if row["document_id"] or own.reward_model or own.judge.model]
+        judged = [
+            row
+            for row in questions
+            if row["document_id"] or row["answers"] or own.reward_model or own.judge.model
+        ]
         if not judged:
             return sums
         sides = {

@@ -57,7 +57,7 @@ def checks_in(config: Config) -> list[str]:
 def read_check(name: str, config: Config) -> dict[str, Any]:
     """Each question with its expected value."""
     source, column, found = getattr(config.evaluate, name), CHECKS[name].column, {}
-    for place, row in read_source(source, "question"):
+    for place, row in read_source(source, ["question"]):
         if not row.get("question") or row.get(column) in (None, "", []):
             raise InputError(f"{source}, {place}: a row of evaluate.{name} needs question and {column}.")
         found[str(row["question"])] = row[column]

@@ -11,9 +11,9 @@ from functools import cache
 from ...schemas.tables import Row
 from ...store.keys import key, row_id, spelling
 from ...store.run import Run
-from .reading import Question
+from ...text.words import terms
+from .question import PARAGRAPH_BREAK, Question
 
-_PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 # A shorter paragraph that is no sentence is a heading, which unrelated documents share.
 _PASSAGE = re.compile(r".{50,}|.{12,}[.!?。！？]")
 # A paragraph that many references have, and that is a small part of one, is a footer or a notice.
@@ -31,7 +31,7 @@ def place(questions: Mapping[str, Question], test_share: float) -> dict[str, str
     if not test_share:
         return dict.fromkeys(questions, "train")
     main = {
-        name: question.hits[0] if question.hits else question.reference
+        name: question.hits[0] if question.hits else _deciding(question.anchor, question.reference)
         for name, question in questions.items()
     }
     marks = _text_marks({*main.values(), *(hit for question in questions.values() for hit in question.hits)})
@@ -39,13 +39,20 @@ def place(questions: Mapping[str, Question], test_share: float) -> dict[str, str
     for text in set(main.values()) - {""}:
         groups.join(text, marks[text])
     for name, question in questions.items():
-        topic = _topic_mark(question.topic, question.text, bool(main[name]))
+        topic = _topic_mark(question.topic, question.text, bool(main[name]) and not question.shown)
         groups.join(name, filter(None, [topic, main[name]]))
 
     sides: dict[str, str] = {}
     for name, question in questions.items():  # The first decides, so that rows added later follow it.
         sides.setdefault(groups.find(name), side_of(question.topic or main[name] or question.text))
     largest, size = Counter(map(groups.find, questions)).most_common(1)[0]
+    if size * 2 > len(questions) and (
+        loose := [q for q in questions.values() if q.shown and q.anchor is None]
+    ):
+        # Retrieval gives one passage to many questions, and a system prompt is in every chat: all would be one group.
+        for question in loose:
+            question.anchor = _closest_passage(question)
+        return place(questions, test_share)
     if test_share < 1 and (size * 2 > len(questions) or "train" not in sides.values()):
         sides[largest] = "train"
 
@@ -62,43 +69,58 @@ def place(questions: Mapping[str, Question], test_share: float) -> dict[str, str
             if all(owners.get(mark, side) == side for mark in marks[hit]):
                 owners |= dict.fromkeys(marks[hit], side)
                 kept.append(hit)
-        question.reference = "\n\n".join(kept)
+        question.hidden = "\n\n".join(kept)
     return placed
 
 
 def marks_of(run: Run, question_ids: Collection[str]) -> set[str]:
     rows = [row for row in run.rows("questions") if row["question_id"] in question_ids]
-    documents = _document_marks(run)
-    used = {row["document_id"] for row in rows} - {None}
-    return set(filter(None, map(_row_mark, rows))).union(*(documents[name] for name in used))
+    texts, marks = _deciding_texts(run)
+    used = {texts[row["question_id"]] for row in rows}
+    return set(filter(None, map(_row_mark, rows))).union(*(marks[text] for text in used))
 
 
 def unseen(run: Run, questions: Iterable[Row], seen: set[str]) -> list[Row]:
     """Those of a run's questions that have none of these marks."""
-    known = {name for name, marks in _document_marks(run).items() if not seen.isdisjoint(marks)}
-    return [row for row in questions if _row_mark(row) not in seen and row["document_id"] not in known]
+    texts, marks = _deciding_texts(run)
+    known = {text for text, own in marks.items() if not seen.isdisjoint(own)}
+    return [row for row in questions if _row_mark(row) not in seen and texts[row["question_id"]] not in known]
+
+
+def _closest_passage(question: Question) -> str:
+    asked = set(terms(question.text))
+    passages = [own for own in PARAGRAPH_BREAK.split(question.shown) if question.text not in own]
+    return max(["", *passages], key=lambda passage: len(asked.intersection(terms(passage))))
+
+
+def _deciding(anchor: str | None, reference: str) -> str:
+    return reference if anchor is None else anchor
 
 
 def _row_mark(row: Row) -> str | None:
-    return _topic_mark(row["topic"], row["question"], bool(row["document_id"]))
+    return _topic_mark(row["topic"], row["question"], bool(row["document_id"]) and not row["shown"])
 
 
-def _topic_mark(topic: str | None, question: str, has_reference: bool) -> str | None:
-    about = topic or ("" if has_reference else question)
+def _topic_mark(topic: str | None, question: str, by_reference: bool) -> str | None:
+    about = topic or ("" if by_reference else question)
     return row_id("topic", spelling(about)) if about else None
 
 
-def _document_marks(run: Run) -> dict[str, set[str]]:
+def _deciding_texts(run: Run) -> tuple[dict[str, str], dict[str, set[str]]]:
+    """Each question's reference or anchor, and the marks of each of those."""
     documents = run.documents()
-    marks = _text_marks(set(documents.values()))
-    return {name: marks[text] for name, text in documents.items()}
+    texts = {
+        row["question_id"]: _deciding(row["anchor"], documents.get(row["document_id"], ""))
+        for row in run.rows("questions", ["question_id", "anchor", "document_id"])
+    }
+    return texts, _text_marks(set(texts.values()))
 
 
 def _text_marks(texts: set[str]) -> dict[str, set[str]]:
     lengths: dict[str, dict[str, int]] = {}
     whole = {}
     for text in texts:
-        paragraphs = [spelling(paragraph) for paragraph in _PARAGRAPH_BREAK.split(text)]
+        paragraphs = [spelling(paragraph) for paragraph in PARAGRAPH_BREAK.split(text)]
         lengths[text] = {
             row_id(paragraph): len(paragraph) for paragraph in paragraphs if _PASSAGE.fullmatch(paragraph)
         }

@@ -12,26 +12,14 @@ from pydantic import ValidationError
 from ...schemas.config import Config, Ingest
 from ...schemas.errors import InputError
 from ...schemas.inputs import InputRow
+from ...schemas.logs import ALIASES, WRAPPERS, our_columns
 from ...store.corpus import Corpus, signature
-from ...store.keys import file_digest, key, row_id
+from ...store.keys import file_digest, key
 from ...store.sources import column_name, is_hub_dataset, no_column, read_source
 from ...text.words import FUNCTION_WORDS, words
+from .question import Provided, Question
 
 _THIS_PROCESS = uuid4().hex
-
-
-@dataclass
-class Question:
-    topic: str
-    text: str
-    reference: str
-    answers: list[tuple[str, float | None, list[float] | None]] = field(default_factory=list)
-    hits: list[str] = field(default_factory=list)
-    """The documents of a corpus that its reference joins, best first."""
-
-    @property
-    def scored(self) -> bool:
-        return bool(self.answers) and all(score is not None for _, score, _ in self.answers)
 
 
 @dataclass
@@ -57,24 +45,28 @@ def read_rows(
     """Each row's place, its checked fields, and all its cells."""
     columns = {name: column_name(column) for name, column in settings.columns}
     seen: dict[str, None] = {}
-    for place, cells in read_source(
-        source, columns["question"], settings.hub_config, settings.hub_split, verbatim
-    ):
+    asking = [columns["question"], columns["messages"], *ALIASES["question"], *ALIASES["messages"], *WRAPPERS]
+    for place, cells in read_source(source, asking, settings.hub_config, settings.hub_split, verbatim):
         seen |= dict.fromkeys(cells)
-        # An empty cell is "" in a sheet, and NaN in what pandas wrote.
-        given = {name: cells.get(column) for name, column in columns.items()}
         try:
-            yield place, InputRow(**{k: v for k, v in given.items() if v not in (None, "") and v == v}), cells
+            row = InputRow(**our_columns(cells, columns))
         except ValidationError as error:
             problem = error.errors()[0]
             where = f"{columns[str(problem['loc'][0])]}: " if problem["loc"] else ""
             raise InputError(
                 f"{source}, {place}: {where}{problem['msg'].removeprefix('Value error, ')}."
             ) from None
+        except ValueError as error:
+            raise InputError(f"{source}, {place}: {error}.") from None
+        except AttributeError, TypeError, KeyError, IndexError:
+            raise InputError(
+                f"{source}, {place}: its chat or its response has a form that we do not know."
+            ) from None
+        yield place, row, cells
     if not seen:
         raise InputError(f"{source} has no rows.")
     for name, column in columns.items():
-        if column not in seen and (name == "question" or column != name):
+        if column not in seen and (column != name or name == "question" and seen.keys().isdisjoint(asking)):
             raise no_column(source, column, seen)
 
 
@@ -86,24 +78,28 @@ def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Inp
     corpus = Corpus(settings.corpus) if settings.corpus else None
     for place, row, cells in read_rows(source, settings):
         columns |= dict.fromkeys(cells)
-        question = Question(row.topic.strip(), row.question.strip(), row.reference.strip())
-        if corpus and not question.reference:
+        question = Question.of(row)
+        if corpus and not question.hidden and question.passages is None:
             question.hits = look_up(corpus, question.topic, question.text, settings)
-            question.reference = "\n\n".join(question.hits)
-        question_id = row_id(question.topic, question.text, question.reference)
+            question.hidden = "\n\n".join(question.hits)
+        question_id = question.name
         if not question.text:
             found.dropped.append((place, "no_question", f"{place} of {Path(source).name}"))
+        elif question.chat and question.chat[-1]["role"] not in ("user", "tool"):
+            found.dropped.append((place, "nothing_to_answer", f"{place} of {Path(source).name}"))
         elif question_id in found.questions and not row.responses:
             found.dropped.append((place, "duplicate_row", f"the same as {places[question_id]}"))
         else:
             places.setdefault(question_id, place)
-            found.questions.setdefault(question_id, question).answers.extend(row.answers())
+            known = found.questions.setdefault(question_id, question)
+            known.answers = row.answers if known.answers is None else known.answers
+            known.provided += [Provided(*own, row.id) for own in row.provided()]
     for question_id, question in list(found.questions.items()):
-        if not question.scored and any(score is not None for _, score, _ in question.answers):
+        if not question.scored and any(own.score is not None for own in question.provided):
             raise InputError(
                 f"{source}, {places[question_id]}: only some responses to this question have scores."
             )
-        if needs_reference and not question.reference and not question.scored:
+        if needs_reference and not (question.reference or question.answers or question.scored):
             del found.questions[question_id]
             reason = "not_in_corpus" if corpus else "no_reference"
             found.dropped.append((question_id, reason, f"{places[question_id]}: {question.text[:80]}"))
@@ -111,9 +107,9 @@ def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Inp
     if len(unusable) > len(found.questions):
         raise InputError(
             f"{source}: {len(unusable)} rows cannot be used and only {len(found.questions)} can. The first has "
-            f"{unusable[0][1].replace('_', ' ')} ({unusable[0][2]}).\nA row needs a question, and a reference "
-            f"(or a topic in ingest.corpus), or responses with scores. The columns are: {', '.join(columns)}. "
-            "To use others, set ingest.columns.reference=NAME and so on."
+            f"{unusable[0][1].replace('_', ' ')} ({unusable[0][2]}).\nA row needs messages, or a question with a context, "
+            f"a reference (or a topic in ingest.corpus), answers, or responses with scores. The columns are: "
+            f"{', '.join(columns)}. To use others, set ingest.columns.reference=NAME and so on."
         )
     return found
 

@@ -29,6 +29,7 @@ from ...store.sources import column_name
 from ...text.sentences import split_sentences
 from ...text.words import carried_over
 from ..base import require_most
+from ..ingest.question import Question
 from ..ingest.reading import look_up, read_rows
 
 _SPANS = TypeAdapter(Annotated[list[tuple[int, int]], Listed])
@@ -68,7 +69,8 @@ def read_labelled(source: str, config: Config) -> Iterator[Case]:
     empty, settings = True, config.ingest
     corpus = Corpus(settings.corpus) if settings.corpus else None
     for place, row, cells in read_rows(source, settings, verbatim=True):
-        reference, topic, question = row.reference.strip(), row.topic.strip(), row.question.strip()
+        asked = Question.of(row)
+        reference, topic, question = asked.reference, asked.topic, asked.text
         if corpus and not reference:
             reference = "\n\n".join(look_up(corpus, topic, question, settings))
         if not (row.responses and reference) or "hallucinated_spans" not in cells:

@@ -54,7 +54,7 @@ def read_inputs(source: str, config: Config) -> list[Input]:
             "explain.prompt names columns in braces. With more than two, set explain.classifier_columns."
         )
     found: dict[str, list[Input]] = {}
-    for place, row in read_source(source, shown[0]):
+    for place, row in read_source(source, [shown[0]]):
         if missing := [name for name in columns if row.get(name) in (None, "")]:
             raise InputError(f"{source}, {place}: explain.prompt needs the column {missing[0]!r}.")
         cells = {name: str(row[name]) for name in columns}

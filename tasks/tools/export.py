@@ -9,7 +9,7 @@ from ...reports.card import dataset_card
 from ...reports.provenance import public_settings
 from ...schemas.errors import InputError
 from ...schemas.settings import as_sections
-from ...schemas.tables import HALLUCINATED, Row
+from ...schemas.tables import BAD, GOOD, Row
 from ...store.files import atomic, copy_file, read_json, write_json, write_text
 from ...store.keys import file_digest
 from ...store.lineage import lineage
@@ -17,6 +17,7 @@ from ...store.run import Run
 
 _MANIFEST = ".factloom-export.json"
 _SIDES = ("chosen", "rejected")
+_SPEAKERS = {"user": "human", "assistant": "gpt", "tool": "observation"}
 
 
 def export(run: Run, name: str, out: Path) -> list[Path]:
@@ -50,7 +51,7 @@ def export(run: Run, name: str, out: Path) -> list[Path]:
 
 
 def _trl(run: Run, out: Path) -> None:
-    _write_lines(out / "train.jsonl", run.rows("pairs", ["prompt", *_SIDES]))
+    _write_lines(run, out, run.rows("pairs", ["prompt", *_SIDES, "id"]))
 
 
 def _kto(run: Run, out: Path) -> None:
@@ -63,33 +64,53 @@ def _kto(run: Run, out: Path) -> None:
             for side in _SIDES:
                 if pair[f"{side}_id"] in unwritten:
                     unwritten.remove(pair[f"{side}_id"])
-                    yield {"prompt": pair["prompt"], "completion": pair[side], "label": side == "chosen"}
+                    yield {
+                        "prompt": pair["prompt"],
+                        "completion": pair[side],
+                        "label": side == "chosen",
+                        "id": pair["id"],
+                    }
 
-    _write_lines(out / "train.jsonl", rows())
+    _write_lines(run, out, rows())
 
 
 def _llama_factory(run: Run, out: Path) -> None:
     def row(pair: Row) -> Row:
         system = [turn["content"] for turn in pair["prompt"] if turn["role"] == "system"]
         return {
-            "conversations": [{"from": "human", "value": pair["prompt"][-1]["content"]}],
+            "conversations": _alternating(pair["prompt"]),
             **{side: {"from": "gpt", "value": pair[side][0]["content"]} for side in _SIDES},
-            "system": "".join(system),
+            "system": "\n\n".join(system),
+            "id": pair["id"],
         }
 
-    _write_lines(out / "train.jsonl", map(row, run.rows("pairs")))
+    _write_lines(run, out, map(row, run.rows("pairs")))
     columns = {"messages": "conversations", "chosen": "chosen", "rejected": "rejected", "system": "system"}
     entry = {"file_name": "train.jsonl", "formatting": "sharegpt", "ranking": True, "columns": columns}
     write_json(out / "dataset_info.json", {"factloom": entry})
 
 
+def _alternating(prompt: list[Row]) -> list[Row]:
+    """LLaMA-Factory skips a chat whose turns do not alternate, so it is refused here."""
+    turns = [
+        {"from": _SPEAKERS[turn["role"]], "value": turn["content"]}
+        for turn in prompt
+        if turn["role"] != "system"
+    ]
+    if any((turn["from"] == "gpt") != place % 2 for place, turn in enumerate(turns)):
+        raise InputError("llama-factory needs turns that alternate, and a chat here has others. Use trl.")
+    return turns
+
+
 def _mask_dpo(run: Run, out: Path) -> None:
     def row(pair: Row) -> Row:
+        if len(pair["prompt"]) > 1 + (pair["prompt"][0]["role"] == "system"):
+            raise InputError("mask-dpo holds one turn of a prompt, and these prompts are chats. Use trl.")
         texts = {side: pair[side][0]["content"] for side in _SIDES}
         items = {f"{side}_item": _item(texts[side], pair[f"{side}_spans"], side) for side in _SIDES}
-        return {"prompt": pair["prompt"][-1]["content"], **texts, **items}
+        return {"prompt": pair["prompt"][-1]["content"], **texts, **items, "id": pair["id"]}
 
-    _write_lines(out / "train.jsonl", map(row, run.rows("pairs")))
+    _write_lines(run, out, map(row, run.rows("pairs")))
 
 
 def _item(text: str, spans: list[Row], side: str) -> Row:
@@ -98,7 +119,7 @@ def _item(text: str, spans: list[Row], side: str) -> Row:
         raise InputError("mask-dpo needs sentence labels, and these pairs come from scores alone. Use trl.")
     ends = [span["end"] for span in spans[:-1]] + [len(text)]
     # The format has no third type, so an unjudged sentence takes the one that its side leaves out of the loss.
-    bad = (*HALLUCINATED, "failed", "context") if side == "chosen" else HALLUCINATED
+    bad = {*BAD, "failed", "context"} - {*GOOD} if side == "chosen" else BAD
     return {
         "sents": [text[start:end] for start, end in zip([0, *ends], ends, strict=False)],
         "type": ["hallucination" if span["label"] in bad else "no_hallucination" for span in spans],
@@ -113,8 +134,10 @@ def _hub(run: Run, out: Path) -> None:
     write_text(out / "README.md", dataset_card(run))
 
 
-def _write_lines(path: Path, rows: Iterable[Row]) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+def _write_lines(run: Run, out: Path, rows: Iterable[Row]) -> None:
+    if all(row["id"] is None for row in run.rows("pairs", ["id"])):
+        rows = ({name: value for name, value in row.items() if name != "id"} for row in rows)
+    with atomic(out / "train.jsonl") as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 

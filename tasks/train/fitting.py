@@ -9,7 +9,7 @@ from ...engines.checkpoint import find_checkpoint
 from ...schemas.config import Config
 from ...schemas.errors import FactloomError
 from ...schemas.settings import as_sections, values_of
-from ...schemas.tables import Row
+from ...schemas.tables import TABLES, Row
 from ...schemas.training import Train
 from ...store import models
 from ...store.files import write_json
@@ -19,6 +19,7 @@ from ...store.run import Entry, Run
 from ..ingest.holdout import marks_of
 
 VERSION = 1
+_UNREAD = ("id", "chosen_source", "rejected_source", "sources")
 _SPANS = {"pairs": ["chosen_spans", "rejected_spans"], "lists": ["spans"]}
 
 
@@ -44,8 +45,10 @@ def folder_for(run: Run, config: Config) -> Path:
         | {"sft_weight": config.train.added_sft},
         "own_preference": config.pair.soft_label == "policy",
     }
+    columns = [name for name in TABLES[config.train.table].names if name not in _UNREAD]
+    rows = run.rows(config.train.table, columns)
     # By content, not by file: another order of questions, or another pyarrow, is no reason to train again.
-    return models.folder(run, key(VERSION, recipe, sorted(map(key, run.rows(config.train.table))))[:12])
+    return models.folder(run, key(VERSION, recipe, sorted(map(key, rows)))[:12])
 
 
 def fit(run: Run, config: Config, made: Entry) -> tuple[Path, bool]:
@@ -104,6 +107,9 @@ def _train(run: Run, config: Config, folder: Path) -> None:
 
 def _with_repeats_marked(run: Run, table: str) -> Iterator[Row]:
     """A true sentence said again earns nothing in the score, so a mask must not teach it either."""
+    asked = {
+        row["question_id"]: row["question"] for row in run.rows("questions", ["question_id", "question"])
+    }
     for row in run.rows(table):
         if table == "pairs":
             sides = [(row[side][0]["content"], row[f"{side}_spans"]) for side in ("chosen", "rejected")]
@@ -112,6 +118,6 @@ def _with_repeats_marked(run: Run, table: str) -> Iterator[Row]:
         for text, spans in sides:
             true = [span for span in spans if span["label"] == "supported"]
             facts = [span | {"text": text[span["start"] : span["end"]]} for span in true]
-            for span, weight in zip(true, new_words(facts, row["prompt"][-1]["content"]), strict=True):
+            for span, weight in zip(true, new_words(facts, asked[row["question_id"]]), strict=True):
                 span["label"] = "supported" if weight else "repeated"
         yield row

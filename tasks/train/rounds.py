@@ -18,7 +18,7 @@ class Rounds:
         self._run, self._job, self._count = run, job, config.train.rounds
         self._config = config.on_own_weights().changed("train", rounds=1)
         self._validating = config.measuring().model_copy(update={"annotate": config.annotate})
-        rows = [row for row in run.rows("questions") if row["document_id"]]
+        rows = [row for row in run.rows("questions") if row["document_id"] or row["answers"]]
         self._train, self._validation = (
             Selection.of(run, (row for row in rows if row["split"] == side))
             for side in ("train", "validation")

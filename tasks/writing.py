@@ -1,0 +1,128 @@
+"""Write the responses that training needs and the model did not give."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..annotators.scoring import DECLINE, tally
+from ..schemas.config import Pair
+from ..schemas.tables import Row
+from ..store.keys import row_id
+from ..text.language import language_of
+from ..text.words import PARTICULAR, terms
+from .labelled import Labelled, overlaps
+
+# For a question with passages, and for one without.
+_DECLINES = {"en": ("The passage does not say.", "I don't know."), "zh": ("文中没有提到。", "我不知道。")}
+_OUTCOMES = {"answer": "right", "decline": "declined", "rival": "wrong"}
+_RIVALS = 2
+
+
+def written(
+    question: Row, ranked: list[Labelled], settings: Pair, terse: bool, shown: str
+) -> Iterator[Labelled]:
+    """With `terse`, the model is taught bare answers, also where it has a right one in its own words."""
+    best, known = ranked[0], ranked[0].scored or {}
+    if known["answerable"] is None:
+        yield from _by_facts(question, ranked, settings)
+        return
+    good = [own for own in ranked if own.outcome == ("right" if known["answerable"] else "declined")]
+    if good and not terse:
+        yield from _cut(question, good[0]) if good[0].score < 1 else ()
+    elif not known["answerable"]:
+        yield from _decline(question, best, settings, 1.0)
+    elif terse or best.outcome:
+        yield _whole(question, best, _as_sentence(known["expected"]), "answer", 1.0)
+    wrong = [own for own in ranked if own.outcome == "wrong"]
+    if known["answerable"] and not good and 2 * len(wrong) > len(ranked) > 1:
+        # The model is likely to go on failing at such questions, and had better say so.
+        yield from _decline(question, best, settings, DECLINE)
+    if terse:
+        yield from _rivals(question, best, wrong, shown)
+
+
+def _by_facts(question: Row, ranked: list[Labelled], settings: Pair) -> Iterator[Labelled]:
+    has_false = any((own.scored or {})["hallucinated"] for own in ranked)
+    if has_false and not ranked[-1].score < ranked[0].score >= DECLINE:
+        cuts = [cut for own in ranked if not own.outcome for cut in _cut(question, own)]
+        yield from (
+            [max(cuts, key=lambda cut: cut.score)]
+            if cuts
+            else _decline(question, ranked[0], settings, DECLINE)
+        )
+
+
+def _rivals(question: Row, like: Labelled, wrong: list[Labelled], shown: str) -> Iterator[Labelled]:
+    """Other names or numbers of the passages, first those that the model gave. Only their content sets them apart."""
+    expected = (like.scored or {})["expected"] or " "
+    taken = set(terms(" ".join([question["question"], *(question["answers"] or [expected])])))
+    offered = set(PARTICULAR.findall(shown))
+    said = Counter(
+        name for text in (*(own.answer for own in wrong), shown) for name in PARTICULAR.findall(text)
+    )
+    names = [
+        name
+        for name, _ in said.most_common()
+        if name in offered and terms(name) and taken.isdisjoint(terms(name))
+    ]
+    for name in sorted(names, key=lambda name: name[0].isdigit() != expected[0].isdigit())[:_RIVALS]:
+        yield _whole(question, like, _as_sentence(name), "rival", 0.0)
+
+
+def _cut(question: Row, response: Labelled) -> Iterator[Labelled]:
+    """With only its true sentences, and its answer or decline. A clause cannot be taken out of its sentence."""
+    scored, text = response.scored or {}, response.row["text"]
+    at = scored["decided_at"]
+    kept = [
+        row for row in response.sentences if at and overlaps(row, **at) or row.get("label") == "supported"
+    ]
+    if (
+        not kept
+        or len(kept) == len(response.sentences)
+        or any(row["statement"] for row in response.sentences)
+    ):
+        return
+    new, sentences, deciding = text[: response.row["answer_start"]], [], []
+    for row in kept:
+        before = text[: row["start"]]
+        new += (before[len(before.rstrip()) :] if sentences else "") + row["text"]
+        sentences.append(row | {"start": len(new) - len(row["text"]), "end": len(new), "wrong_words": []})
+        deciding += sentences[-1:] if at and overlaps(row, **at) else []
+    at = at and {"start": deciding[0]["start"], "end": deciding[-1]["end"]}
+    score = 1.0 if at else tally("informative", sentences, question["question"]).score
+    row = response.row | _identity(question, new, "cut") | ({"finish_reason": "stop"} if at else {})
+    yield Labelled(row, sentences, scored=scored | {"score": score, "hallucinated": 0, "decided_at": at})
+
+
+def _decline(question: Row, like: Labelled, settings: Pair, score: float) -> Iterator[Labelled]:
+    """Never in another language than the question's, which would teach the model to switch."""
+    ours = _DECLINES.get(language_of(f"{question['question']} {like.answer}") or "en")
+    if text := settings.decline or ours and ours[not question["shown"]]:
+        yield _whole(question, like, text, "decline", score)
+
+
+def _as_sentence(answer: str) -> str:
+    answer = answer.strip()
+    return (
+        answer
+        if answer.endswith((".", "!", "。"))
+        else answer + ("。" if language_of(answer) == "zh" else ".")
+    )
+
+
+def _whole(question: Row, like: Labelled, text: str, source: str, score: float) -> Labelled:
+    """Where `like` thinks before it answers, this one thinks nothing."""
+    thinking = like.row["text"][: like.row["answer_start"]]
+    lead = thinking and f"{'<think>' * ('<think>' in thinking)}\n\n</think>\n\n"
+    span = {"start": len(lead), "end": len(lead + text)}
+    row = _identity(question, lead + text, source) | {"finish_reason": "stop", "answer_start": len(lead)}
+    graded = {"score": score, "hallucinated": 0, "decided_at": span, "outcome": _OUTCOMES[source]}
+    return Labelled(row, [span | {"text": text}], scored=(like.scored or {}) | graded)
+
+
+def _identity(question: Row, text: str, source: str) -> Row:
+    return {
+        "response_id": row_id(question["question_id"], text),
+        "text": text,
+        "source": source,
+        "votes": None,
+    }
