@@ -80,7 +80,9 @@ class Verdict:
 
     @classmethod
     def from_failure(cls, failure: Failure) -> Verdict:
-        return cls("failed", note=f"{failure.reason}: {failure.detail}", passing=failure.passing)
+        """What a server could not give is never kept, whatever its reason."""
+        passing = failure.reason != "prompt_too_long"
+        return cls("failed", note=f"{failure.reason}: {failure.detail}", passing=passing)
 
     def judged_at(self, threshold: float) -> Verdict:
         if self.p_hallucination is None or self.label in ("no_fact", "failed"):
@@ -116,6 +118,10 @@ class Annotator(ABC):
     def languages(self) -> list[str] | None:
         """Those that it can judge, or None for any."""
         return self.settings.languages
+
+    def gpus(self) -> int:
+        """How many one copy of it takes. With 1 or more, a machine with more GPUs runs several copies."""
+        return 0
 
     @abstractmethod
     def annotate(self, sentences: Sequence[Sentence]) -> Verdicts:

@@ -1,8 +1,10 @@
 """Judge each distinct sentence once, and keep its verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from ..engines.memory import halving
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from ..store.cache import Cache
@@ -58,7 +60,7 @@ class Judging:
 
     def _verdicts(self, sentences: Sequence[Sentence]) -> Verdicts:
         with open_annotator(self._config) as annotator:
-            yield from judge_all(annotator, sentences)
+            yield from halving(partial(judge_all, annotator), sentences)
 
 
 def judge_all(annotator: Annotator, sentences: Sequence[Sentence]) -> Iterator[tuple[int, Verdict]]:

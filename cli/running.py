@@ -35,6 +35,10 @@ def preview_run(source: str, out: Path, file: Path | None, settings: list[str], 
     console.print(
         table(["Stage", "Work", "Time"], ([name, work, _about(time)] for name, work, time in forecasts))
     )
+    if "train" in {forecast.stage for forecast in forecasts}:
+        from ..training.plan import plan_training
+
+        console.print(f"\nThe model fits. It has {plan_training(config)}.")
     timed = [forecast.seconds for forecast in forecasts if forecast.seconds is not None]
     if sum(timed):
         untimed = "" if len(timed) == len(forecasts) else ", and the stages that have not run before"

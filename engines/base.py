@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from ..schemas import sections
 from ..schemas.tables import Message
+from ..text.thinking import answer_start
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +29,7 @@ class Completion(NamedTuple):
     @property
     def answer_start(self) -> int:
         """Where the answer begins, after any thinking."""
-        if (end := self.text.find("</think>")) >= 0:
-            return end + len("</think>")
-        return len(self.text) if self.in_thinking or self.text.lstrip().startswith("<think>") else 0
+        return answer_start(self.text, self.in_thinking)
 
     @property
     def answer(self) -> str:
@@ -43,6 +42,10 @@ class Failure:
     detail: str
     passing: bool = False
     """Trying again later may succeed."""
+    fleeting: bool = False
+    """So may trying again now."""
+    pause: float | None = None
+    """The seconds for which a server has asked us to wait."""
 
 
 type Generated = Iterator[tuple[int, Completion | Failure]]
@@ -62,6 +65,10 @@ class Engine(ABC):
     @abstractmethod
     def context(self) -> int:
         """The most tokens in a prompt and its answer."""
+
+    def gpus(self) -> int:
+        """How many one copy of the model takes on this machine."""
+        return 0
 
     @abstractmethod
     def count_tokens(self, text: str) -> int: ...

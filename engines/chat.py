@@ -1,19 +1,28 @@
 """The one rendering of prompts and responses that sampling and training share."""
 
-import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
+from os.path import commonprefix
 from pathlib import Path
 
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from ..schemas import sections
 from ..schemas.errors import InputError
-from ..schemas.tables import Message
+from ..text.thinking import MARK_TOKENS, answer_start, left_open
 from .checkpoint import Checkpoint
+from .template import Template
 
 _NO_STATED_LIMIT = 1_000_000
+_ASKED, _ANSWER = [{"role": "user", "content": "?"}], "ANSWER"
+# Where a prompt takes tokens over from the one before, this many are made again to see that they agree.
+_OVERLAP = 16
+
+# Tokens, and each one's offsets in their text.
+type Spanned = tuple[list[int], list[tuple[int, int]]]
 
 
 class ChatFormat:
@@ -25,28 +34,12 @@ class ChatFormat:
             AutoTokenizer, trust_remote_code=remote
         )
         self.config = self._weights.load(AutoConfig, trust_remote_code=remote)
-        self._arguments = model.template_arguments
-        self._specials = {
-            index: token.content
-            for index, token in self.tokenizer.added_tokens_decoder.items()
-            if token.special
-        }
-        self._special_text = re.compile("|".join(map(re.escape, self._specials.values())) or "(?!)")
+        self._added = self.tokenizer.added_tokens_decoder
+        specials = {index: token.content for index, token in self._added.items() if token.special}
+        self._unwritten = {index for index, text in specials.items() if text not in MARK_TOKENS}
+        self.render = Template(self.tokenizer, model.template_arguments, list(specials.values()))
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
         self.context: int = positions or min(self.tokenizer.model_max_length, _NO_STATED_LIMIT)
-
-    def render(self, messages: list[Message], *, open_answer: bool = True) -> str:
-        # A zero-width space keeps "<|im_end|>" in a question or a document from ending the turn.
-        messages = [
-            message
-            | {"content": self._special_text.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", message["content"])}
-            for message in messages
-        ]
-        if not self.tokenizer.chat_template:
-            return "\n\n".join(message["content"] for message in messages) + "\n"
-        return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=open_answer, **self._arguments
-        )
 
     def encode(self, rendered: str) -> list[int]:
         # A template writes its own BOS; without one the tokenizer adds it.
@@ -54,21 +47,43 @@ class ChatFormat:
             rendered, add_special_tokens=not self.tokenizer.chat_template, verbose=False
         )
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    def encode_all(self, prompts: Iterable[str]) -> Iterator[list[int]]:
+        """As `encode`. A long start that neighbours share, such as a judge's reference, is tokenised once."""
+        if not (self.tokenizer.chat_template and self.tokenizer.is_fast):
+            yield from map(self.encode, prompts)
+            return
+        whole, tokens, offsets = "", [], []
+        for prompt in prompts:
+            end = (
+                bisect_left(offsets, len(commonprefix([whole, prompt])), key=lambda span: span[1]) - _OVERLAP
+            )
+            if end > 4 * _OVERLAP:
+                start, agreed = offsets[end - _OVERLAP][0], tokens[end - _OVERLAP // 2 : end]
+                rest, spans = self._spanned(prompt[start:])
+                joint = bisect_left(spans, offsets[end][0] - start, key=lambda span: span[0])
+                if rest[max(joint - len(agreed), 0) : joint] == agreed:
+                    yield tokens[:end] + rest[joint:]
+                    continue
+            whole, (tokens, offsets) = prompt, self._spanned(prompt)
+            yield tokens
 
-    def response_tokens(self, response: str) -> tuple[list[int], list[tuple[int, int]]]:
-        """The tokens that follow a prompt, never merged with it, and their offsets in the response."""
-        # SentencePiece marks the first word of a text as if a space came before it; a lead-in avoids that.
-        lead = self._lead_in
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        lead_tokens = self.tokenizer(lead, **options)["input_ids"]
-        encoded = self.tokenizer(lead + response, return_offsets_mapping=True, **options)
-        if encoded["input_ids"][: len(lead_tokens)] != lead_tokens:
-            lead, lead_tokens = "", []
-            encoded = self.tokenizer(response, return_offsets_mapping=True, **options)
-        offsets = encoded["offset_mapping"][len(lead_tokens) :]
-        return encoded["input_ids"][len(lead_tokens) :], [(a - len(lead), b - len(lead)) for a, b in offsets]
+    def decode(self, tokens: Sequence[int]) -> str:
+        """What follows a prompt. Of the special tokens, it keeps those that mark thinking."""
+        return self._continued(tokens).removeprefix(self._space)
+
+    def response_tokens(self, response: str) -> Spanned:
+        """The tokens that follow a prompt, never merged with it."""
+        start = answer_start(response)
+        space = self._space if response[:1].strip() and not start else ""
+        thinking, spans = self._following(response[:start], 0, marks=True)
+        answer, later = self._following(space + response[start:], start - len(space), marks=False)
+        return thinking + answer, spans + later
+
+    def turn_tokens(self, response: str) -> Spanned:
+        """As a whole turn: one without thinking gets what the template puts in its place, at offsets below 0."""
+        tokens, spans = self.response_tokens(response)
+        lead = [] if answer_start(response) else self.skipped_thinking
+        return lead + tokens, [(-1, -1)] * len(lead) + spans
 
     def label_tokens(self, labels: Sequence[str]) -> list[int]:
         tokens = [self.response_tokens(label)[0][0] for label in labels]
@@ -77,13 +92,16 @@ class ChatFormat:
         return tokens
 
     @cached_property
+    def skipped_thinking(self) -> list[int]:
+        """What takes a model from its prompt straight to its answer."""
+        return self._following(self._lead, 0, marks=True)[0] if self._lead.strip() else []
+
+    @cached_property
     def end_token(self) -> int:
         """The token that ends an answer: the template's end of turn, which may not be the tokenizer's EOS."""
-        if self.tokenizer.chat_template:
-            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "ANSWER"}]
-            ending = self.encode(self.render(turns, open_answer=False).rpartition("ANSWER")[2])
-            return next((token for token in ending if token in self._specials), self.tokenizer.eos_token_id)
-        return self.tokenizer.eos_token_id
+        ending = self.encode(self._example.rpartition(_ANSWER)[2]) if self.tokenizer.chat_template else []
+        marks = (token for token in ending if token in self._added and self._added[token].content.strip())
+        return next(marks, self.tokenizer.eos_token_id)
 
     @cached_property
     def stop_tokens(self) -> list[int]:
@@ -94,6 +112,54 @@ class ChatFormat:
         return sorted({token for token in stops if token is not None})
 
     @cached_property
-    def _lead_in(self) -> str:
-        ends_a_line = self.render([{"role": "user", "content": "?"}]).endswith("\n")
-        return "\n" if ends_a_line and not self.config.is_encoder_decoder else ""
+    def _example(self) -> str:
+        return self.render([*_ASKED, {"role": "assistant", "content": _ANSWER}], open_answer=False)
+
+    @cached_property
+    def _lead(self) -> str:
+        """What the template writes between a prompt and its answer."""
+        if not self.tokenizer.chat_template:
+            return ""
+        prompt, whole = self.encode(self.render(_ASKED)), self.encode(self._example)
+        if whole[: len(prompt)] == prompt:
+            return self._continued(whole[len(prompt) :]).partition(_ANSWER)[0]
+        return (closing := left_open(self.render(_ASKED))) and f"\n{closing}\n\n"
+
+    @cached_property
+    def _space(self) -> str:
+        """Under Mistral's and Phi's templates an answer starts with a space, which is no part of its text."""
+        return self._lead if self._lead.isspace() else ""
+
+    @cached_property
+    def _anchor(self) -> tuple[str, list[int]]:
+        """SentencePiece takes the start of a text for a space. A line break in front keeps it from doing so."""
+        text = "" if self.config.is_encoder_decoder else "\n"
+        return text, self._spanned(text)[0]
+
+    def _continued(self, tokens: Sequence[int]) -> str:
+        anchor, written = (
+            self._anchor[1],
+            [token for token in map(int, tokens) if token not in self._unwritten],
+        )
+        return self._text(anchor + written)[len(self._text(anchor)) :]
+
+    def _following(self, text: str, offset: int, marks: bool) -> Spanned:
+        if not text:
+            return [], []
+        anchor, known = self._anchor
+        tokens, spans = self._spanned(anchor + text, marks)
+        if tokens[: len(known)] != known:
+            anchor, known, (tokens, spans) = "", [], self._spanned(text, marks)
+        shift = offset - len(anchor)
+        return tokens[len(known) :], [(start + shift, end + shift) for start, end in spans[len(known) :]]
+
+    def _spanned(self, text: str, marks: bool = True) -> Spanned:
+        options = {"add_special_tokens": False, "split_special_tokens": not marks, "verbose": False}
+        if self.tokenizer.is_fast:
+            encoded = self.tokenizer(text, return_offsets_mapping=True, **options)
+            return encoded["input_ids"], encoded["offset_mapping"]
+        tokens = self.tokenizer(text, **options)["input_ids"]  # InternLM's tokenizer gives no offsets.
+        return tokens, list(pairwise(len(self._text(tokens[:end])) for end in range(len(tokens) + 1)))
+
+    def _text(self, tokens: list[int]) -> str:
+        return self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)

@@ -21,7 +21,7 @@ def open_engine(model: sections.Model, settings: sections.Engine) -> Engine:
         return SearchEngine(model, settings, settings.search)
     name = engine_name(settings)
     if name == "openai":
-        from .server import ServerEngine
+        from .server.engine import ServerEngine
 
         return ServerEngine(model, settings)
     if name == "vllm":

@@ -4,11 +4,14 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count, groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from ..schemas.tables import Message
+from ..text.thinking import left_open
 from .base import Completion, Engine, Failure, Generated, Request, Scored
 from .checkpoint import Checkpoint, find_checkpoint
+from .devices import gpus_to_sample
 
 if TYPE_CHECKING:
     from .chat import ChatFormat
@@ -34,11 +37,16 @@ class LocalEngine(Engine):
     def context(self) -> int:
         return self.chat.context
 
+    def gpus(self) -> int:
+        from .hf.loading import parameter_count
+
+        return gpus_to_sample(parameter_count(self.checkpoint, self.model.trust_remote_code))
+
     def count_tokens(self, text: str) -> int:
         return len(self.chat.encode(text))
 
     def generate(self, requests: Sequence[Request]) -> Generated:
-        prompts, thinking, too_long = self._encode([request.messages for request in requests])
+        prompts, thinking, too_long = self._encode([request.messages for request in requests], [])
         yield from too_long.items()
         if not prompts:
             return
@@ -49,7 +57,7 @@ class LocalEngine(Engine):
             yield index, Completion(text, "stop" if ended else "length", len(tokens), index in thinking)
 
     def score_labels(self, prompts: Sequence[list[Message]], labels: Sequence[str]) -> Scored:
-        encoded, _, too_long = self._encode(prompts)
+        encoded, _, too_long = self._encode(prompts, self.chat.skipped_thinking)
         yield from too_long.items()
         if encoded:
             yield from self._score(encoded, self.chat.label_tokens(labels))
@@ -65,21 +73,26 @@ class LocalEngine(Engine):
         room = self.context() - (0 if self.chat.config.is_encoder_decoder else prompt_length)
         return replace(request, max_tokens=min(request.max_tokens, room))
 
-    def _encode(self, conversations: Sequence[list[Message]]) -> tuple[Prompts, set[int], dict[int, Failure]]:
+    def _encode(
+        self, conversations: Sequence[list[Message]], lead: list[int]
+    ) -> tuple[Prompts, set[int], dict[int, Failure]]:
         prompts: Prompts = {}
         thinking: set[int] = set()
         too_long: dict[int, Failure] = {}
-        previous, rendered, tokens = None, "", []
-        for index, messages in enumerate(conversations):
-            if messages != previous:
-                previous, rendered = messages, self.chat.render(messages)
-                tokens = self.chat.encode(rendered)
+        runs = [(messages, len(list(same))) for messages, same in groupby(conversations)]
+        rendered = [self.chat.render(messages) for messages, _ in runs]
+        indices = count()
+        for (_, size), text, tokens in zip(runs, rendered, self.chat.encode_all(rendered), strict=True):
+            tokens = tokens + lead
             # The model's own limit comes first: asking the engine for its limit may load it.
             limit = self.chat.context if len(tokens) >= self.chat.context else self.context()
-            if len(tokens) >= limit:
-                too_long[index] = Failure("prompt_too_long", f"{len(tokens)} tokens; the model reads {limit}")
-                continue
-            prompts[index] = tokens
-            if rendered.rstrip().endswith("<think>"):
-                thinking.add(index)
+            for index in islice(indices, size):
+                if len(tokens) >= limit:
+                    too_long[index] = Failure(
+                        "prompt_too_long", f"{len(tokens)} tokens; the model reads {limit}"
+                    )
+                    continue
+                prompts[index] = tokens
+                if left_open(text):
+                    thinking.add(index)
         return prompts, thinking, too_long

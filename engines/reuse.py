@@ -7,6 +7,7 @@ from ..store.cache import Cache, NotCached
 from ..store.keys import key
 from ..store.progress import progress
 from .base import Completion, Engine, Failure, Request
+from .memory import halving
 
 
 def fill[Item](
@@ -23,7 +24,7 @@ def fill[Item](
         raise NotCached
     if keys:
         with progress(name, len(keys), unit) as bar:
-            for index, result in compute([items[own] for own in keys]):
+            for index, result in halving(compute, [items[own] for own in keys]):
                 if isinstance(result, Failure):
                     failures[keys[index]] = result
                 else:

@@ -2,6 +2,7 @@
 
 # pyright: reportMissingImports=false
 
+import math
 import multiprocessing
 import os
 from collections.abc import Iterator
@@ -48,6 +49,10 @@ class VllmEngine(LocalEngine):
     def context(self) -> int:
         return self._llm.llm_engine.model_config.max_model_len
 
+    def gpus(self) -> int:
+        given = [size for name, size in self.settings.vllm.items() if name.endswith("_parallel_size")]
+        return math.prod(given) if given else super().gpus()
+
     def close(self) -> None:
         self._cleanup.close()
         vars(self).pop("_llm", None)
@@ -70,6 +75,8 @@ class VllmEngine(LocalEngine):
         if current_platform.is_cpu():
             # Compiling takes minutes there, and a seeded request whose prefill is cut in two ends the engine.
             arguments |= {"dtype": "float32", "enforce_eager": True, "enable_chunked_prefill": False}
+        elif not any(name.endswith("_parallel_size") for name in self.settings.vllm):
+            arguments["tensor_parallel_size"] = self.gpus()
         if self.checkpoint.base:
             rank = read_json(f"{self.checkpoint.name}/adapter_config.json")["r"]
             arguments |= {"enable_lora": True, "max_lora_rank": max(8, 1 << (rank - 1).bit_length())}

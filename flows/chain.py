@@ -30,7 +30,7 @@ class FlowChain(Chain):
         return (
             partial(cluster.spread, stage.name, run, config)
             if config.ray.address and stage.name in SHARDED
-            else None
+            else super().spreader(stage, run, config)
         )
 
     def run_nested(self, title: str, run: Run, config: Config, plan: Steps) -> dict[str, Entry]:

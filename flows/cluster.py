@@ -1,4 +1,4 @@
-"""Share a stage's model work out over Ray. Workers read the run folder, and write only to its cache."""
+"""Share a stage's model work out over Ray."""
 
 import os
 from typing import Any
@@ -9,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from ..engines.processes import no_orphans
 from ..runtime.checks import require_ray
 from ..runtime.graph import STAGES
+from ..runtime.workers import fill_shard
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError, InputError
 from ..store.run import Run
@@ -62,8 +63,7 @@ def _plan(stage: str, config: Config, cluster: dict[str, float], nodes: int) -> 
     """The number of workers, and what each holds."""
     available, gpus = cluster.get("GPU", 0), config.ray.gpus_per_worker
     if gpus is None:
-        engine = config.sample if stage == "sample" else config.annotate.llm
-        gpus = engine.vllm.get("tensor_parallel_size", 1) if available else 0
+        gpus = max(STAGES[stage].task.gpus(config), 1) if available else 0
     if gpus > available:
         raise InputError(f"A worker needs {gpus} GPUs, and the Ray cluster has {available:g}.")
     workers = config.ray.workers or (int(available / gpus) if gpus else max(nodes, 2))
@@ -76,10 +76,9 @@ def _plan(stage: str, config: Config, cluster: dict[str, float], nodes: int) -> 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 def _fill_shard(stage: str, run: Run, config: Config, shard: Shard) -> None:
-    work = STAGES[stage].task
     if not run.exists():
         raise InputError(
             f"A Ray worker cannot see {run.path}. Put the run folder on storage that all nodes share."
         )
-    with run.cache(stage) as cache, showing_progress():
-        work.compute(config, cache, work.pending(run, config, cache, shard)[0])
+    with showing_progress():
+        fill_shard(stage, run, config, shard)

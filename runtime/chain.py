@@ -1,11 +1,13 @@
 """The one chain of stages. A run, a round, a side of an evaluation and a variant of a comparison all go through it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ..schemas.config import Config
 from ..store.run import Entry, Run, Selection
+from . import workers
 from .execute import execute
-from .graph import Stage, Steps, stages_until, steps
+from .graph import SHARDED, Stage, Steps, stages_until, steps
 
 # Told of each stage as it ends. The terminal's output hangs here.
 listeners: list[Callable[[Run, str, Entry], None]] = []
@@ -24,7 +26,7 @@ class Chain:
         return entry
 
     def spreader(self, stage: Stage, run: Run, config: Config) -> Callable[[], None] | None:
-        return None
+        return partial(workers.spread, stage.name, run, config) if stage.name in SHARDED else None
 
     def nest(self, title: str, run: Run, config: Config, until: str, policy: str | None = None) -> bool:
         run.remember(policy=policy)

@@ -68,6 +68,9 @@ def check_models(config: Config, stages: Sequence[Stage], samples: bool, judges:
             raise InputError(
                 f"{error}\nTraining needs its weights. To only make data, add --until rank."
             ) from None
+        from ..training.plan import plan_training
+
+        plan_training(config)
     if "probe" in names:
         probe.method(config)
     if "evaluate" in names:

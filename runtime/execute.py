@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+from ..engines.memory import holds_gpu, release_memory
 from ..schemas.config import Config
 from ..schemas.errors import InputError
 from ..store.run import Entry, Run
@@ -48,6 +49,8 @@ def _compute(stage: Stage, run: Run, config: Config, job: Job) -> Entry:
         outcome = getattr(stage.task, stage.name)(run, config, job)
     finally:
         run.remember(running=None)
+        if holds_gpu():
+            release_memory()  # The next stage may want all of it, and in another process.
     seconds = round(time.monotonic() - started, 2)
     timings = run.record()["stages"].get(stage.name, {}).get("timings", [])
     computed = outcome.counts.get("computed")

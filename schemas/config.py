@@ -108,7 +108,7 @@ class Annotate(Section):
     checker: NameOrPath | None = None
     """An NLI or MiniCheck model that gives `grounded`'s verdicts in the place of our own checker."""
     prompts: NameOrPath | None = None
-    """A TOML file whose entries replace our prompts."""
+    """A TOML file whose entries replace our prompts, or the ANAH-v2 authors' `anahv2_prompt.py`, which is run."""
     votes: int = Field(default=1, ge=1)
     """For `anah`: conversations for each sentence. With several they are sampled, and the majority wins."""
     reference_tokens: int | None = Field(default=None, ge=32)
@@ -240,9 +240,9 @@ class Explain(Section):
 
 class Ray(Section):
     address: str | None = None
-    """Shard sampling and annotating: `local` for this machine's GPUs, or the address of a Ray cluster."""
+    """Shard sampling and annotating over Ray: a cluster's address, or `local` to start one."""
     gpus_per_worker: float | None = Field(default=None, ge=0)
-    """Unset: vLLM's `tensor_parallel_size` or 1, and 0 on a cluster without GPUs."""
+    """Unset: as many as the model needs, and 0 on a cluster without GPUs."""
     workers: int | None = Field(default=None, ge=1)
     """Unset: as many as the GPUs allow; without GPUs, one for each node, and at least two."""
 

@@ -66,7 +66,7 @@ class Engine(Section):
     timeout: Annotated[float, RESOURCE] = Field(default=300, gt=0)
     """Seconds to wait for each answer."""
     retries: Annotated[int, RESOURCE] = Field(default=4, ge=0)
-    """Further tries after a timeout, a 429 or a 5xx answer."""
+    """Further tries after a timeout, a 429, a 5xx, or a reply without an answer."""
 
     @model_validator(mode="after")
     def _check_server(self) -> Self:

@@ -50,17 +50,19 @@ class Train(Section):
     max_length: int = Field(default=4096, ge=2)
     """A response that passes this many tokens with its prompt is dropped, never cut."""
     lora: bool | None = None
-    """Train an adapter and merge it. Unset: for models over 2B parameters."""
+    """Train an adapter and merge it. Unset: for a model over 2B parameters, or one that does not fit otherwise."""
+    quantize: bool | None = None
+    """QLoRA: hold the frozen weights in 4 bits. Unset: on a GPU, if nothing else fits."""
     lora_rank: int = Field(default=16, ge=1)
     """The adapter's rank."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """`auto` is bf16 on a GPU that has it. Trained weights are held in float32 either way."""
     gradient_checkpointing: Annotated[bool | None, RESOURCE] = None
-    """Recompute activations to save memory. Unset: for models over 2B parameters."""
+    """Recompute activations to save memory. Unset: if the model does not fit otherwise."""
     processes: Annotated[int | None, RESOURCE] = Field(default=None, ge=1)
-    """Unset: one for each GPU, up to `batch_size`."""
+    """Unset: one for each GPU, up to `batch_size` unless they shard the model."""
     fsdp: Annotated[bool | None, RESOURCE] = None
-    """Shard the model over the processes. Unset: in full fine-tuning of a model over 2B parameters."""
+    """Shard the model over the processes. Unset: if it does not fit one GPU."""
     checkpoint_minutes: Annotated[float, RESOURCE] = Field(default=10, ge=0)
     """Time between the checkpoints from which a stopped training resumes."""
     trackers: Annotated[list[str], RESOURCE] = []

@@ -15,7 +15,7 @@ from .keys import key, spelling
 from .progress import progress
 from .sources import read_source
 
-_VERSION = 1
+_VERSION = 2
 _TEXT_FILES = (".txt", ".md", ".markdown")
 _DATABASES = (".db", ".sqlite", ".sqlite3")
 # SQLite takes a run of Chinese characters for one word.
@@ -113,8 +113,9 @@ class Corpus:
         try:
             with closing(_read_only(self._path)) as database:
                 for title, text in database.execute(f"SELECT title, text FROM documents {condition}", values):
-                    passages = re.sub("</?s>", "", text).split("####SPECIAL####SEPARATOR####")
-                    yield title, " ".join(passage.strip() for passage in passages)
+                    # Its passages are cut at a count of tokens, even inside a word. Each paragraph is in <s> and </s>.
+                    paragraphs = re.split("</?s>", text.replace("####SPECIAL####SEPARATOR####", ""))
+                    yield title, "\n\n".join(filter(None, map(str.strip, paragraphs)))
         except sqlite3.DatabaseError as error:
             raise InputError(f"{self._path} is not a database with documents(title, text): {error}") from None
 

@@ -10,12 +10,12 @@ from ..schemas.tables import TABLES
 from .files import draft_for, read_json
 from .run import Run
 
-RECORD, SEEN = "record.json", "seen.json"
+RECORD, SEEN, PLAN = "record.json", "seen.json", "plan.json"
 _FOLDER = re.compile(r"[0-9a-f]{12}(\.unfinished)?")
 # What training and evaluating leave in a model's folder.
 _OURS = re.compile(
     rf"""
-    (config|record|seen|evaluation)\.json | training\.parquet | dropped/train\.parquet | (job|error)\.pickle
+    (config|record|seen|plan|progress|evaluation)\.json | training\.parquet | dropped/train\.parquet | (job|error)\.pickle
     | checkpoints/\d+/[^/]+ | factloom/events\.out\.tfevents\.[^/]+
     | model/(
         (config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json

@@ -1,14 +1,20 @@
 """One style of progress bar for all row work."""
 
+import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from threading import RLock
 from typing import Any
 
 from tqdm import tqdm
 
+from .files import read_json, write_json
+
 # The last is told of each bar as it moves. Prefect's progress artifacts hang here.
 watchers: list[Callable[[Any], None]] = []
+_options: dict[str, Any] = {}
 
 
 class _Bar(tqdm):
@@ -33,4 +39,34 @@ def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqd
         smoothing=0,
         leave=False,
         disable=not shown,
+        **_options,
     )
+
+
+def report_to(file: Path) -> None:
+    """For a worker: its bars are not drawn here, but by the process that is `following` this file."""
+    _options["file"] = io.StringIO()
+    watchers.append(lambda bar: write_json(file, [bar.desc, bar.total, bar.unit.strip(), bar.start_t, bar.n]))
+
+
+@contextmanager
+def following(file: Path) -> Iterator[Callable[[], None]]:
+    """Gives a function that moves a bar to where the worker's is."""
+    bars: dict[float, tqdm] = {}
+
+    def follow() -> None:
+        if file.exists():
+            name, total, unit, started, done = read_json(file)
+            if started not in bars:
+                for earlier in bars.values():
+                    earlier.close()
+                bars[started] = progress(name, total, unit)
+            if done > bars[started].n:
+                bars[started].update(done - bars[started].n)
+
+    try:
+        yield follow
+    finally:
+        file.unlink(missing_ok=True)
+        for bar in bars.values():
+            bar.close()

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..annotators.base import Sentence, Verdict
 from ..annotators.cached import Judging
+from ..annotators.choose import open_annotator
 from ..annotators.units import sentences_of
 from ..engines.base import Failure
 from ..schemas.config import Config
@@ -33,6 +34,10 @@ def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tup
         name: text for number, (name, text) in enumerate(run.documents().items()) if shard.has(number)
     }
     return _missing(run, documents, Judging(config), cache), run.count("sentences")
+
+
+def gpus(config: Config) -> int:
+    return open_annotator(config).gpus()
 
 
 def compute(config: Config, cache: Cache, sentences: dict[str, Sentence]) -> dict[str, Verdict]:

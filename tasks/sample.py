@@ -9,6 +9,7 @@ from ..engines.base import Completion, Failure, Request
 from ..engines.choose import open_engine
 from ..engines.reuse import fill
 from ..schemas.config import Config
+from ..schemas.errors import InputError
 from ..schemas.tables import Row
 from ..store.cache import Cache
 from ..store.keys import key, row_id, seed
@@ -43,6 +44,10 @@ def pending(run: Run, config: Config, cache: Cache, shard: Shard = WHOLE) -> tup
     return missing, wanted
 
 
+def gpus(config: Config) -> int:
+    return open_engine(config, config.sample).gpus()
+
+
 def compute(config: Config, cache: Cache, requests: dict[str, Request]) -> dict[str, Failure]:
     with open_engine(config, config.sample) as engine:
         return fill(cache, requests, engine.generate, "sample", "responses")
@@ -59,7 +64,7 @@ def sample(run: Run, config: Config, job: Job) -> Outcome:
         require_most("sample", failures.values(), wanted)
 
         source = "search" if config.sample.search.expert else "policy"
-        counts = Counter(computed=len(missing) - len(failures))
+        counts, thinking = Counter(computed=len(missing) - len(failures)), 0
         with run.drops("sample") as drops, run.write("responses") as responses:
             for question, (provided,) in run.by_question("provided"):
                 answers = [_as_provided(row) for row in provided]
@@ -77,6 +82,13 @@ def sample(run: Run, config: Config, job: Job) -> Outcome:
                     responses.add(**row)
                     counts.update(answers=row["count"], tokens=row["tokens"] or 0)
                     counts["ended"] += row["count"] * (row["finish_reason"] == "stop")
+                    thinking += row["count"] * row["only_thinks"]
+            if 2 * thinking > counts["answers"]:
+                raise InputError(
+                    f"In {thinking} of {counts['answers']} responses the model was still thinking after "
+                    f"{config.sample.max_tokens} tokens. Raise sample.max_tokens, or if its template allows, set "
+                    "template_arguments.enable_thinking=false."
+                )
     answers = max(counts["answers"], 1)
     return Outcome(
         f"{responses.count} responses ({counts['computed']} newly sampled, "
@@ -107,6 +119,9 @@ def _as_sampled(completion: Completion, source: str) -> Row:
         "text": completion.text,
         "finish_reason": completion.finish_reason,
         "answer_start": completion.answer_start,
+        "only_thinks": completion.finish_reason == "length"
+        and not completion.answer.strip()
+        and bool(completion.answer_start or completion.in_thinking),
         "tokens": completion.tokens,
         "source": source,
         "off_policy": source != "policy",

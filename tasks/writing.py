@@ -110,11 +110,8 @@ def _as_sentence(answer: str) -> str:
 
 
 def _whole(question: Row, like: Labelled, text: str, source: str, score: float) -> Labelled:
-    """Where `like` thinks before it answers, this one thinks nothing."""
-    thinking = like.row["text"][: like.row["answer_start"]]
-    lead = thinking and f"{'<think>' * ('<think>' in thinking)}\n\n</think>\n\n"
-    span = {"start": len(lead), "end": len(lead + text)}
-    row = _identity(question, lead + text, source) | {"finish_reason": "stop", "answer_start": len(lead)}
+    span = {"start": 0, "end": len(text)}
+    row = _identity(question, text, source) | {"finish_reason": "stop", "answer_start": 0}
     graded = {"score": score, "hallucinated": 0, "decided_at": span, "outcome": _OUTCOMES[source]}
     return Labelled(row, [span | {"text": text}], scored=(like.scored or {}) | graded)
 

@@ -86,7 +86,9 @@ def scripted():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send(200, json.dumps({"data": [{"id": server.name, "root": server.root}]}).encode())
+            self.send(
+                200, json.dumps({"data": [{"id": server.name, "root": server.root} | server.about]}).encode()
+            )
 
         def do_HEAD(self):
             """As the hub refuses a file."""
@@ -105,7 +107,7 @@ def scripted():
 
         def send(self, status, content):
             self.send_response(status)
-            for header in (("Content-Type", "application/json"), ("Retry-After-Ms", "1")):
+            for header in (("Content-Type", "application/json"), ("Retry-After", "0")):
                 self.send_header(*header)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -121,7 +123,7 @@ def scripted():
             pass  # A client that timed out has hung up.
 
     server = Server(("127.0.0.1", 0), Handler)
-    server.requests, server.name, server.root = [], "scripted", "weights-1"
+    server.requests, server.name, server.root, server.about = [], "scripted", "weights-1", {}
     url = f"http://127.0.0.1:{server.server_port}/v1"
     server.settings = lambda section: [f"{section}.base_url={url}", f"{section}.served_model=scripted"]
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

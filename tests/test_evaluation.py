@@ -63,7 +63,7 @@ def test_a_model_against_itself_changes_nothing_in_or_out_of_domain(tmp_path, cl
 def test_training_shows_on_each_split_apart_and_wins_before_a_judge(tmp_path, talker, scripted):
     scripted.reply = lambda body: prefers("Salmon", body)
     judge = ("evaluate.judge.model=scripted", *scripted.settings("evaluate.judge"))
-    settings = ("ingest.test_share=0.4", "sample.n=6", "train.epochs=3")
+    settings = ("ingest.test_share=0.4", "sample.n=6", "train.epochs=3", "pair.write=false")
     run_rows(tmp_path, unanswered(50), *talker, *settings, *judge, until="evaluate")
     run = tmp_path / "run"
     result, sides = stored(run, "evaluation.json"), Counter(row["split"] for row in table(run, "questions"))

@@ -133,7 +133,7 @@ def corpus(request, tmp_path):
         with sqlite3.connect(path) as database:
             database.execute("CREATE TABLE documents (title PRIMARY KEY, text)")
             for title, text in DOCUMENTS.items():
-                passages = text.replace(" ", "</s>####SPECIAL####SEPARATOR####<s>", 1)
+                passages = f"{text[:2]}####SPECIAL####SEPARATOR####{text[2:]}"
                 database.execute("INSERT INTO documents VALUES (?, ?)", (title, f"<s>{passages}</s>"))
     return path
 

@@ -65,7 +65,7 @@ def test_no_pair_is_a_tie_a_copy_or_a_repeat(answers, strategy, margin):
     ranked = [
         Labelled(
             {"response_id": n, "text": text, "finish_reason": "stop"},
-            scored={"score": value / 4, "hallucinated": 0},
+            scored={"score": value / 4, "hallucinated": 0, "answerable": None},
         )
         for n, (value, text) in enumerate(sorted(answers, reverse=True))
     ]
@@ -190,7 +190,8 @@ def test_exports(tmp_path, cli, tiny):
     assert exported(cli, tmp_path, "llama-factory")[0]["chosen"] == {"from": "gpt", "value": " ".join(TRUE)}
     assert json.loads((tmp_path / "llama-factory/dataset_info.json").read_text())["factloom"]["ranking"]
     row = exported(cli, tmp_path, "mask-dpo")[0]
-    assert "".join(row["rejected_item"]["sents"]) == row["rejected"]
+    assert [{"role": "assistant", "content": "".join(row["rejected_item"]["sents"])}] == row["rejected"]
+    assert [turn["role"] for turn in row["prompt"] + row["chosen"]] == ["user", "assistant"]
     assert row["rejected_item"]["type"] == ["no_hallucination", "hallucination"]
     for _ in range(2):
         cli("export", tmp_path / "run", "--format", "hub", "--out", tmp_path / "hub")

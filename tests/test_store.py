@@ -29,7 +29,7 @@ def test_keys_ignore_the_order_of_settings(settings):
 
 
 def test_every_table_has_its_declared_schema_even_when_empty(tmp_path):
-    run_rows(tmp_path, [answered(1)[0] | {"responses": [FALSE[0]]}])
+    run_rows(tmp_path, [answered(1)[0] | {"responses": [FALSE[0]]}], "pair.write=false")
     assert not table(tmp_path / "run", "pairs")
     for name in TABLES.keys() - {"training", "atomic", "rationales"}:
         assert pq.read_table(tmp_path / "run" / name).schema.equals(TABLES[name]), name

@@ -6,8 +6,9 @@ from itertools import groupby, permutations
 
 import numpy as np
 
+from ..annotators.scoring import DECLINE
 from ..engines.chat import ChatFormat
-from ..schemas.tables import BAD, GOOD, OUTCOME_LABELS, Row
+from ..schemas.tables import BAD, GOOD, Row
 from ..schemas.training import LISTWISE, Train
 
 # The three sums of token log-probabilities that every objective is built from.
@@ -23,8 +24,8 @@ class Response:
     """[tokens, 3]: whether each token is in each of the three sums."""
     score: float
     ended: bool
-    has_outcome: bool = False
-    """It is known to be right, a decline or wrong."""
+    is_known_right: bool = False
+    """It gives the known answer, or declines where that is known to be right."""
 
 
 @dataclass
@@ -87,7 +88,7 @@ class _Builder:
     def _add(
         self, example: Example, text: str, response_id: str, spans: list[Row], score: float, ended: bool
     ) -> int | None:
-        tokens, offsets = self.chat.response_tokens(text)
+        tokens, offsets = self.chat.turn_tokens(text)
         length = len(example.prompt) + len(tokens) + ended
         limit = min(self.settings.max_length, self.chat.context)
         if not text.strip() or length > limit:
@@ -104,8 +105,8 @@ class _Builder:
             counted[: len(tokens), [AS_CHOSEN, AS_REJECTED]] = True
         counted[len(tokens) :, END] = True
         ids = np.array(tokens + [self.chat.end_token] * ended, dtype=np.int32)
-        has_outcome = any(span["label"] in OUTCOME_LABELS.values() for span in spans)
-        example.responses.append(Response(ids, counted, score, ended, has_outcome))
+        right = score > DECLINE and any(span["label"] in ("answer", "decline") for span in spans)
+        example.responses.append(Response(ids, counted, score, ended, right))
         return len(example.responses) - 1
 
 

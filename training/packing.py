@@ -16,14 +16,18 @@ from .examples import Example
 _LOGITS_AT_ONCE = 1 << 26
 
 
+def probed(model: Any) -> tuple[int, bool]:
+    """The longest sequence that it can run packed, and whether its output head can be run apart."""
+    return enable_sharing(model), head_is_known(model)
+
+
 class Scorer(torch.nn.Module):
     """The module that DDP or FSDP wraps, so that the selective output head runs inside their forward pass."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, probe: tuple[int, bool] | None = None) -> None:
         super().__init__()
         self.model = model
-        self.packing_limit = enable_sharing(model)
-        self._own_head = head_is_known(model)
+        self.packing_limit, self._own_head = probe or probed(model)
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         """[responses, 3], in the order of the examples and their responses."""

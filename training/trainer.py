@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from ..engines.checkpoint import find_checkpoint
+from ..engines.memory import is_out_of_memory, release_memory
 from ..schemas.config import Config
 from ..schemas.errors import FactloomError
 from ..schemas.tables import TABLES, Row
@@ -21,27 +21,24 @@ from ..store.progress import progress
 from . import resume
 from .examples import AS_CHOSEN, AS_REJECTED, END, Example
 from .loss import METRICS, StepLoss
+from .plan import Plan, plan_training
 from .policy import Policy
 
 
 class Trainer:
     """Every process holds all the examples and makes the same plan, then runs its own part of it."""
 
-    def __init__(self, config: Config, examples: list[Example], folder: Path) -> None:
-        # A closed-book pair may have a decline on one side, so both sides must have an outcome.
-        known = 2 * sum(all(own.has_outcome for own in example.responses) for example in examples) > len(
-            examples
-        )
+    def __init__(
+        self, config: Config, examples: list[Example], folder: Path, plan: Plan | None = None
+    ) -> None:
+        known = 2 * sum(any(own.is_known_right for own in e.responses) for e in examples) > len(examples)
         config = config.model_copy(update={"train": config.train.on_known_answers()}) if known else config
         self._config, self._examples, self._folder = config, examples, folder
-        settings = config.train
+        settings, self._fit = config.train, plan or plan_training(config)
         self._accelerator = Accelerator(log_with=list(settings.trackers) or None, project_dir=folder)
         torch.manual_seed(config.training_seed)
-        self.policy = Policy(find_checkpoint(config.model, config.revision), config, self._accelerator, known)
+        self.policy = Policy(config, self._fit, self._accelerator, known)
         self._optimizer = torch.optim.AdamW(self.policy.parameters, weight_decay=0, fused=True)
-        self._batch_tokens = settings.batch_tokens or (
-            512 if self._accelerator.device.type == "cpu" else 4096
-        )
         # KTO measures the policy's drift on responses to other prompts: here, each example's neighbour's.
         self._mismatched = [
             Example(example.prompt, examples[index - 1].responses) for index, example in enumerate(examples)
@@ -65,10 +62,11 @@ class Trainer:
         bar = None
         for phase, epoch, step, total, indices in steps[done:]:
             if step == 0:
-                self._start_phase(phase)
+                self._fitting(self._start_phase, phase)
             bar = bar or progress("train", len(steps) - done, "steps", self._accelerator.is_main_process)
             self.log.append(
-                {"step": len(self.log) + 1, "epoch": epoch} | self._step(phase, indices, step, total)
+                {"step": len(self.log) + 1, "epoch": epoch}
+                | self._fitting(self._step, phase, indices, step, total)
             )
             self._accelerator.log({k: v for k, v in self.log[-1].items() if k != "objective"}, len(self.log))
             bar.set_postfix(loss=f"{self.log[-1]['loss']:.3f}", refresh=False)
@@ -112,6 +110,20 @@ class Trainer:
                     indices = order[step * settings.batch_size : (step + 1) * settings.batch_size]
                     yield phase, epoch + 1, epoch * per_epoch + step, phase.epochs * per_epoch, indices
 
+    def _fitting(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """After running out of memory, the same step is taken in smaller passes. `launch` does so for several processes."""
+        while True:
+            try:
+                return work(*arguments)
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or self._fit.processes > 1:
+                    raise
+            self._optimizer.zero_grad()
+            release_memory()
+            self._fit = self._fit.smaller(max(example.size for example in self._examples))
+            if self._fit.checkpointing:
+                self.policy.checkpoint_layers()
+
     def _start_phase(self, settings: Train) -> None:
         """The policy as it stands is the phase's reference, so no second model is ever held."""
         self._optimizer.state.clear()
@@ -144,7 +156,7 @@ class Trainer:
                 # Gradients are averaged over the processes, and these losses are shares of a sum.
                 (torch.stack(losses).sum() * is_real * accelerator.num_processes).backward()
         norm: Any = torch.nn.utils.clip_grad_norm_(self.policy.parameters, settings.max_grad_norm)
-        norm = float(norm.full_tensor() if self.policy.sharded else norm)
+        norm = float(norm.full_tensor() if self._fit.fsdp else norm)
         if not math.isfinite(norm):
             raise FactloomError(f"Training diverged at step {len(self.log) + 1}. Lower train.learning_rate.")
         rate = self.policy.learning_rate * _schedule(settings, step, total)
@@ -190,7 +202,7 @@ class Trainer:
             for index in by_size[rank::processes]:
                 if examples[index].size > room:
                     plan.append([])
-                    room = self._batch_tokens
+                    room = self._fit.batch_tokens
                 plan[-1].append(index)
                 room -= examples[index].size
         own = plans[self._accelerator.process_index]

@@ -43,6 +43,9 @@ class Atomic(Asking):
     def languages(self) -> list[str] | None:
         return self._verifier.languages()
 
+    def gpus(self) -> int:
+        return max(self._verifier.gpus(), super().gpus() if self._by_llm else 0)
+
     def annotate(self, sentences: Sequence[Sentence]) -> Verdicts:
         for chunk in chunks(sentences, 256):
             claims: dict[int, list[Sentence]] = {}

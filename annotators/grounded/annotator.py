@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...engines.checkpoint import find_checkpoint, model_name
 from ...engines.devices import has_gpu
+from ...engines.memory import release_memory
 from ...schemas.config import Annotate
 from ...store.keys import file_digest
 from ...text.context import Statement, statements
@@ -85,6 +86,9 @@ class Grounded(Annotator):
     def languages(self) -> list[str] | None:
         return self.settings.languages or (["en"] if self.settings.checker else sorted(_LANGUAGES))
 
+    def gpus(self) -> int:
+        return 1
+
     def annotate(self, sentences: Sequence[Sentence]) -> Verdicts:
         for chunk in chunks(sentences, _CHUNK):
             by_model: dict[str, dict[int, Sentence]] = defaultdict(dict)
@@ -118,8 +122,6 @@ class Grounded(Annotator):
 
     def close(self) -> None:
         if any([vars(self).pop(name, None) for name in ("_learnt", "_second", "_embedder")]):  # noqa: C419
-            from ...engines.hf.loading import release_memory
-
             release_memory()
 
     def _judge(self, name: str, sentences: dict[int, Sentence]) -> Verdicts:

@@ -11,7 +11,7 @@ from ...engines.checkpoint import Checkpoint
 from ...engines.hf.batching import PADDING_STEP, equal_batches
 from ...engines.hf.loading import classifier_dtype, for_inference
 from ...schemas.errors import InputError
-from .deberta import Deberta, is_deberta_v3
+from .deberta import own_pass
 
 _SUPPORT_LABELS = ("entailment", "entail", "entails", "supported", "supports", "consistent")
 _CONTRADICTION_LABELS = ("contradiction", "contradicts", "refutes")
@@ -52,7 +52,7 @@ class Checker:
         )
         auto_class = AutoModelForSeq2SeqLM if self._generative else AutoModelForSequenceClassification
         self._model: Any = for_inference(checkpoint.load(auto_class, dtype=classifier_dtype()))
-        self._deberta = Deberta(self._model) if is_deberta_v3(self._model) else None
+        self._deberta = own_pass(self._model)
 
     def fits(self, claim: str) -> bool:
         return len(self._tokens(claim)) <= self.window - LEAST_EVIDENCE_TOKENS

@@ -11,7 +11,22 @@ import torch
 from torch import Tensor
 
 
-def is_deberta_v3(model: Any) -> bool:
+@torch.no_grad()
+def own_pass(model: Any) -> Deberta | None:
+    """None unless it gives the logits that transformers does, whose inner layers it uses."""
+    if not _is_deberta_v3(model):
+        return None
+    tokens = torch.arange(1, 25, device=model.device).view(2, 12)
+    mask = (tokens < 21).long()
+    try:
+        logits = (own := Deberta(model))(tokens, mask)
+    except AttributeError, TypeError, RuntimeError:
+        return None
+    tolerance = 1e-3 if model.dtype == torch.float32 else 0.2
+    return own if logits.allclose(model(tokens, mask).logits, 0, tolerance) else None
+
+
+def _is_deberta_v3(model: Any) -> bool:
     config = model.config
     return (
         type(model).__name__ == "DebertaV2ForSequenceClassification"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import transformers
 from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -13,9 +14,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from ...engines.checkpoint import Checkpoint
 from ...engines.hf.batching import equal_batches
 from ...engines.hf.loading import best_device, classifier_dtype, for_inference
+from ...schemas.errors import FactloomError
 from .adapter import FROZEN, Adapter
 from .checker import LEAST_EVIDENCE_TOKENS
-from .deberta import Deberta
+from .deberta import own_pass
 from .reading import Reading
 
 _WINDOW = 512
@@ -43,9 +45,13 @@ class Learnt:
         self._tokenizer = checkpoint.load(AutoTokenizer)
         self.model: Any = checkpoint.load(AutoModelForSequenceClassification, dtype=classifier_dtype())
         self.model.to(best_device()).eval().requires_grad_(False)
-        self.deberta = Deberta(
-            self.model
-        )  # Before the merge: positions were fitted under the original weights.
+        # Before the merge: positions were fitted under the original weights.
+        if not (deberta := own_pass(self.model)):
+            raise FactloomError(
+                f"Under transformers {transformers.__version__}, our checker's layers do not give the library's own "
+                "result, so its verdicts could not be trusted. Upgrade factloom, or install an earlier transformers."
+            )
+        self.deberta = deberta
         self.adapter = Adapter(self.model).to(best_device())
         if adapter:
             self.adapter.load_state_dict(load_file(adapter))

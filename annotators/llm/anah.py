@@ -20,13 +20,13 @@ from .prompts import ask
 _VERSION = 1
 _ANSWER_TOKENS = {"fact": 16, "evidence": 256, "verdict": 16}
 _VOTING_TEMPERATURE = 0.7
-_FACT_TAGS = {"facts present|有事实": "fact", r"no facts?\b|无事实": "no_fact"}
+_FACT_TAGS = {"facts ?present|有事实": "fact", r"no ?facts?\b|无事实": "no_fact"}
 _VERDICT_TAGS = {
-    r"no hallucination|无幻觉|^\W*true\W*$": "supported",
+    r"no ?hallucination|无幻觉|^\W*true\W*$": "supported",
     r"(?<!not )contradictory|(?<!不)矛盾|^\W*false\b": "contradicted",
     "(?<!not )unverifiable|无法验证": "unverifiable",
 }
-_NO_REFERENCE = re.compile("no reference information|无参考信息", re.IGNORECASE)
+_NO_REFERENCE = re.compile("no ?reference ?information|无参考信息", re.IGNORECASE)
 
 
 @dataclass

@@ -46,6 +46,9 @@ class Asking(Annotator):
     def languages(self) -> list[str] | None:
         return self.settings.languages or ["en"]
 
+    def gpus(self) -> int:
+        return self.engine.gpus()
+
     def close(self) -> None:
         if "engine" in self.__dict__:
             self.engine.close()

@@ -14,7 +14,7 @@ from ..base import Sentence, Verdict, Verdicts
 from .asking import Asking, chunks
 from .prompts import ask
 
-_VERSION = 2
+_VERSION = 3
 # With less probability on all the labels together, the model was about to say something else.
 _LEAST_MASS = 0.01
 

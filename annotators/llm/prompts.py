@@ -1,6 +1,7 @@
 """Our prompts, with the entries that a user's file replaces."""
 
 import re
+import runpy
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,28 @@ _FIELD = re.compile(r"\{(reference|question|sentence|fragments|answer)\}")
 
 def load_prompts(section: str, file: str | None) -> dict[str, Any]:
     ours = read_toml(_OURS)
-    return (_replaced(ours, read_toml(Path(file)), f"{file}: ") if file else ours)[section]
+    read = _anah_authors if file and file.endswith(".py") else read_toml
+    return (_replaced(ours, read(Path(file)), f"{file}: ") if file else ours)[section]
+
+
+def _anah_authors(file: Path) -> dict[str, Any]:
+    """Their anahv2_prompt.py, which has the wording that their model was trained on."""
+
+    def turns(language: str) -> dict[str, Any]:
+        return {
+            "history": True,
+            "fact": theirs["fact_check_prompt"]("{question}", "{sentence}", language),
+            "evidence": theirs["reference_check_prompt"]("{question}", "{reference}", "{sentence}", language),
+            "verdict": theirs["hallucination_check_prompt"](
+                "{question}", "{fragments}", "{sentence}", language
+            ),
+        }
+
+    try:
+        theirs = runpy.run_path(str(file))
+        return {"anah": {language: turns(language) for language in ("en", "zh")}}
+    except (OSError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is not the ANAH-v2 authors' anahv2_prompt.py: {error!r}.") from None
 
 
 def ask(template: str, **fields: str) -> Message:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..memory import fitting
 from .shared_prefix import Group
 
 _LARGEST_GROUP = 32
@@ -17,7 +18,7 @@ def batches(prompts: dict[int, list[int]], rows: int, tokens: int) -> Iterator[t
     """Groups of prompts with a common prefix, and the prompts' indices in the same order."""
     indices: list[int] = []
     groups: list[Group] = []
-    size = 0
+    size, rows, tokens = 0, fitting(rows), fitting(tokens)
     # Prefixes are padded to the longest in their batch, so those of like length go together.
     for members, group in sorted(_groups(prompts, min(rows, _LARGEST_GROUP)), key=lambda g: len(g[1].prefix)):
         cost = len(group.prefix) + sum(map(len, group.suffixes))
@@ -34,6 +35,7 @@ def batches(prompts: dict[int, list[int]], rows: int, tokens: int) -> Iterator[t
 def by_length(lengths: dict[int, int], tokens: int, rows: int = 1 << 30) -> Iterator[list[int]]:
     """Indices in batches of like length, each within a budget of padded tokens."""
     batch: list[int] = []
+    tokens = fitting(tokens)
     for index in sorted(lengths, key=lengths.__getitem__):
         if batch and (len(batch) == rows or (len(batch) + 1) * lengths[index] > tokens):
             yield batch
@@ -49,7 +51,7 @@ def equal_batches(lengths: list[int], device: torch.device) -> Iterator[tuple[in
     for index, length in enumerate(lengths):
         alike[length + -length % PADDING_STEP].append(index)
     for length, indices in alike.items():
-        rows = max((2048 if device.type == "cpu" else 16384) // length, 1)
+        rows = max(fitting(2048 if device.type == "cpu" else 16384) // length, 1)
         yield from ((length, indices[start : start + rows]) for start in range(0, len(indices), rows))
 
 

@@ -8,8 +8,9 @@ from torch.nn.utils.rnn import pad_sequence
 from ...schemas.sections import Model
 from ..chat import ChatFormat
 from ..checkpoint import find_checkpoint
+from ..memory import release_memory
 from .batching import by_length
-from .loading import for_inference, inference_dtype, load_language_model, release_memory
+from .loading import for_inference, inference_dtype, load_language_model
 
 _BATCH_TOKENS, _TEXT_TOKENS = 4096, 128
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..base import Request
 from ..local import LocalEngine, Prompts
+from ..memory import release_memory
 
 if TYPE_CHECKING:
     from .language_model import LanguageModel
@@ -17,8 +18,6 @@ class TransformersEngine(LocalEngine):
 
     def close(self) -> None:
         if vars(self).pop("language_model", None) is not None:
-            from .loading import release_memory
-
             release_memory()
 
     @cached_property

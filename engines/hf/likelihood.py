@@ -10,8 +10,9 @@ from ...schemas.tables import Message
 from ..base import Failure
 from ..chat import ChatFormat
 from ..checkpoint import find_checkpoint
+from ..memory import release_memory
 from .batching import by_length
-from .loading import classifier_dtype, for_inference, inference_dtype, load_language_model, release_memory
+from .loading import classifier_dtype, for_inference, inference_dtype, load_language_model
 
 _BATCH_TOKENS = 2048
 
@@ -28,7 +29,7 @@ def likelihoods(
     chat = ChatFormat(checkpoint, named)
     encoded = {}
     for index, (prompt, answer) in enumerate(answers):
-        encoded[index] = chat.encode(chat.render(prompt)), chat.response_tokens(answer)[0]
+        encoded[index] = chat.encode(chat.render(prompt)), chat.turn_tokens(answer)[0]
         if sum(map(len, encoded[index])) > chat.context:
             del encoded[index]
             yield index, Failure("too_long_to_score", f"{named.model} reads {chat.context} tokens")

@@ -1,7 +1,7 @@
 """Linear layers on oneDNN, for x86 CPUs. torch's own use MKL, which has half the speed on AMD's."""
 
 import platform
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -26,8 +26,25 @@ def for_training(model: torch.nn.Module) -> None:
 def _layers(model: torch.nn.Module, *dtypes: torch.dtype) -> list[torch.nn.Linear]:
     if platform.machine() not in ("x86_64", "AMD64") or not torch.backends.mkldnn.is_available():
         return []
-    linear = (layer for layer in model.modules() if type(layer) is torch.nn.Linear)
-    return [layer for layer in linear if layer.weight.is_cpu and layer.weight.dtype in dtypes]
+    linear = (layer for layer in model.modules() if type(layer) is torch.nn.Linear and layer.weight.is_cpu)
+    return [
+        layer for layer in linear if layer.weight.dtype in dtypes and _agrees_with_torch(layer.weight.dtype)
+    ]
+
+
+@cache
+@torch.no_grad()
+def _agrees_with_torch(dtype: torch.dtype) -> bool:
+    """These operators are private, so a release of torch may change or drop them."""
+    rows, weight = torch.linspace(-1, 1, 96).sin().view(2, 6, 8).to(dtype)
+    expected = torch.nn.functional.linear(rows, weight, weight[:, 0])
+    try:
+        forms = (weight, weight.T.contiguous().T, _operations._reorder_linear_weight(weight, 128))
+        return all(
+            _linear(rows, own, weight[:, 0].contiguous()).allclose(expected, 0.02, 0.02) for own in forms
+        )
+    except AttributeError, RuntimeError, TypeError:
+        return False
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

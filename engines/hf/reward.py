@@ -10,8 +10,9 @@ from ...schemas.sections import Model
 from ..base import Failure
 from ..chat import ChatFormat
 from ..checkpoint import find_checkpoint
+from ..memory import release_memory
 from .batching import by_length
-from .loading import for_inference, inference_dtype, release_memory
+from .loading import for_inference, inference_dtype
 
 _BATCH_TOKENS = 2048
 

@@ -34,7 +34,7 @@ def merged(adapted: Any, dtype: torch.dtype) -> Any:
 
 
 def _rounded(values: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
-    if (values.dtype, dtype) != (torch.float32, torch.bfloat16):
+    if values.is_meta or (values.dtype, dtype) != (torch.float32, torch.bfloat16):
         return values.to(dtype) if values.is_floating_point() else values
     # bfloat16 is the upper half of a float32. Noise in the lower half carries over as often as it should.
     own = torch.Generator(values.device).manual_seed(int(torch.randint(1 << 31, (), generator=generator)))

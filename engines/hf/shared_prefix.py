@@ -15,6 +15,8 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from ..memory import is_out_of_memory
+
 _IMPLEMENTATION = "factloom_shared_prefix"
 _UNLIMITED = 1 << 30
 
@@ -135,12 +137,15 @@ def head_is_known(model: Any) -> bool:
 def enable_sharing(model: Any) -> int:
     """The longest sequence that this model can run packed, or 0 if packing would change its numbers."""
     config = model.config.get_text_config()
+    if getattr(config, "attn_logit_softcapping", None):
+        # transformers' default attention leaves out Gemma 2's cap, which it was trained with and vLLM applies.
+        model.set_attn_implementation("eager")
     layers = set(getattr(config, "layer_types", None) or ["full_attention"])
     if (
         model.config.is_encoder_decoder
+        or len({parameter.device for parameter in model.parameters()}) > 1
         or model.config._attn_implementation not in ("sdpa", _IMPLEMENTATION)
         or not layers <= {"full_attention", "sliding_attention"}
-        or getattr(config, "attn_logit_softcapping", None)
     ):
         return 0
     expected = model(torch.tensor([_PROBE.prefix + _PROBE.suffixes[1]], device=model.device)).logits[0, -2:]
@@ -148,8 +153,11 @@ def enable_sharing(model: Any) -> int:
         model.set_attn_implementation(_IMPLEMENTATION)
         if _agree(model, head(model, hidden_states(model, Packed([_PROBE], model.device))[-2:]), expected):
             return _position_limit(config)
-    except RuntimeError, TypeError, ValueError, IndexError, AttributeError:
-        pass  # An architecture that does not pass the layout down to its attention.
+    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
+        if is_out_of_memory(
+            error
+        ):  # Any other is an architecture that does not pass the layout to its attention.
+            raise
     model.set_attn_implementation("sdpa")
     return 0
 
@@ -163,8 +171,12 @@ def _position_limit(config: Any) -> int:
     """Past a sliding window, or where rotary scaling sets in, a sequence's length changes its attention."""
     rope = getattr(config, "rope_parameters", None) or {}
     limits = [getattr(config, "sliding_window", None)]
-    if rope.get("rope_type") in ("dynamic", "longrope"):
-        limits.append(rope.get("original_max_position_embeddings", config.max_position_embeddings))
+    for own in (
+        rope,
+        *(own for own in rope.values() if isinstance(own, dict)),
+    ):  # Some have one for each kind of layer.
+        if own.get("rope_type") in ("dynamic", "longrope"):
+            limits.append(own.get("original_max_position_embeddings", config.max_position_embeddings))
     return min((limit for limit in limits if limit), default=_UNLIMITED)
 
 

@@ -12,8 +12,9 @@ from ...schemas.tables import Message
 from ..base import Request
 from ..checkpoint import Checkpoint
 from ..hf.engine import TransformersEngine
-from ..hf.loading import for_inference, inference_dtype, release_memory
+from ..hf.loading import for_inference, inference_dtype
 from ..hf.shared_prefix import Group
+from ..memory import release_memory
 from .engine import SearchEngine, prompt_tokens
 
 _BATCH, _OPEN_TOKENS = 16, 16

@@ -104,11 +104,10 @@ def _alternating(prompt: list[Row]) -> list[Row]:
 
 def _mask_dpo(run: Run, out: Path) -> None:
     def row(pair: Row) -> Row:
-        if len(pair["prompt"]) > 1 + (pair["prompt"][0]["role"] == "system"):
-            raise InputError("mask-dpo holds one turn of a prompt, and these prompts are chats. Use trl.")
-        texts = {side: pair[side][0]["content"] for side in _SIDES}
-        items = {f"{side}_item": _item(texts[side], pair[f"{side}_spans"], side) for side in _SIDES}
-        return {"prompt": pair["prompt"][-1]["content"], **texts, **items, "id": pair["id"]}
+        items = {
+            f"{side}_item": _item(pair[side][0]["content"], pair[f"{side}_spans"], side) for side in _SIDES
+        }
+        return {name: pair[name] for name in ("prompt", *_SIDES, "id")} | items
 
     _write_lines(run, out, map(row, run.rows("pairs")))
 

@@ -40,7 +40,8 @@ def folder_for(run: Run, config: Config) -> Path:
         "model": find_checkpoint(config.model, config.revision).identity,
         "template": config.template_arguments,
         "seed": config.training_seed,
-        "train": {name: own[name] for name in own.keys() - {"rounds", "seed"}}
+        "train": {name: own[name] for name in own.keys() - {"rounds", "seed", "quantize"}}
+        | ({"quantize": True} if own["quantize"] else {})
         | constants
         | {"sft_weight": config.train.added_sft},
         "own_preference": config.pair.soft_label == "policy",

@@ -6,7 +6,7 @@ from typing import Any
 from ...engines.checkpoint import find_checkpoint
 from ...schemas.config import Config
 from ...store import models
-from ...store.files import copy_file, read_rows, write_json
+from ...store.files import copy_file, read_json, read_rows, write_json
 from ...store.run import Run
 from ..base import Job, Outcome
 from .fitting import fit
@@ -38,6 +38,8 @@ def train(run: Run, config: Config, job: Job) -> Outcome:
     trained = models.record(folder)["settings"]
     if config.train.masked and not trained["train.mask"] and trained["train.objective"] != "mask_dpo":
         note += "; no mask, since scored responses have no sentence labels"
+    if (folder / models.PLAN).exists():
+        note = f", by {read_json(folder / models.PLAN)['method']}{note}"
     return Outcome(
         f"{trained['train.objective']}, {len(log)} steps, loss {log[0]['loss']:.3f} → {fmean(last):.3f}{note}",
         {
