@@ -1,1 +1,5 @@
 """Typer commands and terminal output."""
+
+from ..runtime import telemetry
+
+telemetry.turn_off()

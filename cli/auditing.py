@@ -1,4 +1,4 @@
-"""The `audit` command."""
+"""The `audit` and `tune` commands."""
 
 import json
 from pathlib import Path
@@ -38,6 +38,35 @@ def run_audit(source: str, file: Path | None, settings: list[str], fit: Path | N
             console.print(safe(f"  > {passage}", "dim"))
     if fit:
         console.print(safe(f"\nTo use the calibration: --set annotate.calibration={fit}"), soft_wrap=True)
+
+
+def run_tuning(source: str, file: Path | None, settings: list[str], out: Path, as_json: bool) -> None:
+    from ..runtime.folder import config_for
+    from ..store.run import Run
+    from ..tasks.tools.tune import tune
+
+    config = (
+        config_for(Run(source), file, settings) if Run(source).exists() else load_config(None, file, settings)
+    )
+    result = tune(source, config, out)
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    console.print(
+        f"Fitted on {result['fitted']} sentences, and measured on {result['held_out']} of other topics."
+    )
+    if result["left_out"]:
+        console.print(f"{result['left_out']} were left out: not English, too long, or a bare no.")
+    titles = {"auroc": "AUROC", "log_loss": "Log loss"}
+    rows = (
+        [title, *(f"{result[side][name]:.3f}" for side in ("before", "after"))]
+        for name, title in titles.items()
+    )
+    console.print(table(["", "Before", "After"], rows))
+    kept = f"It is better there. To use it: --set annotate.tuned={out}"
+    console.print(
+        safe(kept if result["file"] else "It is no better there, so nothing was saved."), soft_wrap=True
+    )
 
 
 def _figure(result: dict[str, Any], name: str) -> str:

@@ -25,6 +25,7 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")]
+Until = Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting, such as sample.n=8.")
@@ -44,11 +45,16 @@ def demo(
 
 @app.command()
 def run(
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="A file of questions, or a hub dataset.")],
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="INPUT", help="Questions, chats or documents: a file, a folder or a hub dataset."
+        ),
+    ],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
     config: ConfigFile = None,
     settings: Settings = None,
-    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    until: Until = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be computed.")] = False,
 ) -> None:
     """Go from questions to a trained model, computing only what is new."""
@@ -121,6 +127,7 @@ def serve(
     out: Annotated[Path | None, typer.Option(metavar="RUN", help="The run folder, for all forms.")] = None,
     config: ConfigFile = None,
     settings: Settings = None,
+    until: Until = None,
     cron: Annotated[
         str | None, typer.Option(help='Run the pipeline on a schedule, such as "0 2 * * *".')
     ] = None,
@@ -133,7 +140,17 @@ def serve(
     """Start Prefect's server and UI, with a deployment for the pipeline and for each stage."""
     from .serving import run_server
 
-    run_server(source, out, config, settings or [], cron=cron, timezone=timezone, port=port, api_url=api_url)
+    run_server(
+        source,
+        out,
+        config,
+        settings or [],
+        until=until,
+        cron=cron,
+        timezone=timezone,
+        port=port,
+        api_url=api_url,
+    )
 
 
 @app.command()
@@ -151,12 +168,70 @@ def audit(
 
 
 @app.command()
+def check(
+    source: Annotated[str, typer.Argument(metavar="FILE", help="Responses, with a context or a reference.")],
+    config: ConfigFile = None,
+    settings: Settings = None,
+    as_json: Json = False,
+    fail_under: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="Exit with 1 if the mean score is lower.")
+    ] = None,
+) -> None:
+    """Judge given responses and mark their wrong words. Needs no run folder."""
+    from .checking import run_check
+
+    run_check(source, config, settings or [], as_json, fail_under)
+
+
+@app.command()
+def correct(
+    folder: RunFolder,
+    source: Annotated[str, typer.Argument(metavar="FILE", help="What the report saved, or a spreadsheet.")],
+) -> None:
+    """Overrule the annotator with your own verdicts, and redo the data that depends on them."""
+    from .running import correct_run
+
+    correct_run(folder, source)
+
+
+@app.command()
+def tune(
+    source: Annotated[
+        str, typer.Argument(metavar="RUN|LABELLED", help="A corrected run, or a labelled file.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="For the tuned checker.")] = Path(
+        "checker.safetensors"
+    ),
+    config: ConfigFile = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Tune the checker on your labels. It is kept only if it is better on a held-out part."""
+    from .auditing import run_tuning
+
+    run_tuning(source, config, settings or [], out, as_json)
+
+
+@app.command()
+def push(
+    folder: RunFolder,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model's repository.")] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="That of the pairs and lists.")] = None,
+    public: Annotated[bool, typer.Option("--public", help="Let anyone see them.")] = False,
+) -> None:
+    """Put the model or the datasets on the Hugging Face hub, in private."""
+    from .running import push_run
+
+    push_run(folder, model, dataset, public)
+
+
+@app.command()
 def export(
     folder: RunFolder,
-    name: Annotated[str, typer.Option("--format", help="trl, kto, llama-factory, mask-dpo or hub.")],
+    name: Annotated[str, typer.Option("--format", help="trl, kto, llama-factory, mask-dpo, hub or review.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
 ) -> None:
-    """Write a run's pairs for another trainer, or for the Hugging Face hub."""
+    """Write a run's pairs for another trainer, or its sentences as a spreadsheet to correct."""
     from .running import export_run
 
     export_run(folder, name, out)

@@ -1,7 +1,7 @@
 """What the commands print. Text from a model or a file is never read as markup or as terminal codes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -72,14 +72,19 @@ def coloured(text: str, spans: Sequence[Row]) -> Text:
     return shown.append(safe(text[at:]))
 
 
+def legend(used: Container[str]) -> Text:
+    return Text("  ").join(
+        Text(f"{mark} {label}", COLOURS[label]) for label, mark in MARKS.items() if label in used
+    )
+
+
 def print_pair(pair: Row) -> None:
     console.print(safe(pair["prompt"][-1]["content"], "bold"))
     for side in ("chosen", "rejected"):
         console.print(f"\n{side_title(pair, side)}", style="bold")
         console.print(coloured(pair[side][0]["content"], pair[f"{side}_spans"]))
     used = {span["label"] for span in pair["chosen_spans"] + pair["rejected_spans"]}
-    legend = (Text(f"{mark} {label}", COLOURS[label]) for label, mark in MARKS.items() if label in used)
-    console.print(Text.assemble(f"\nSoft label {pair['preference']:.2f}    ", Text("  ").join(legend)))
+    console.print(Text.assemble(f"\nSoft label {pair['preference']:.2f}    ", legend(used)))
 
 
 def print_evaluation(result: dict[str, Any]) -> None:

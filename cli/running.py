@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from ..flows.embedded import run_comparison, run_explanation, run_pipeline, run_stage
-from ..runtime import chain
+from ..runtime import chain, commands
 from ..runtime.checks import located
 from ..runtime.folder import config_for, reading
 from ..runtime.graph import stages_until
@@ -116,6 +116,7 @@ def run_demo(out: Path, settings: list[str]) -> None:
         (f"factloom inspect {folder} --question 'rye loaf bake'", "one question's answers and evidence"),
         (f"factloom train {folder} --set train.objective=dpo", "train another way, on the same rows"),
         (f"factloom evaluate {folder}", "and see what that changed"),
+        ("factloom run DOCUMENTS --out runs/docs --set model=NAME", "a folder of your own documents"),
         ("factloom run questions.jsonl --out runs/mine --set model=NAME", "your own questions and model"),
     ):
         console.print(safe(command, "bold"), safe(f"  # {purpose}", "dim"), soft_wrap=True)
@@ -130,6 +131,22 @@ def export_run(folder: Path, name: str, out: Path) -> None:
     with reading(Run(folder)) as run:
         for file in export(run, name.lower().replace("_", "-"), out):
             console.print(safe(f"Wrote {file}"), soft_wrap=True)
+
+
+def correct_run(folder: Path, source: str) -> None:
+    chain.listeners[:] = [_print_own_stage]
+    given, total = commands.correct(chain.Chain(), Run(folder), source)
+    console.print(f"Took {given} corrections; the run has {total}.")
+    if models.current(Run(folder)):
+        console.print(safe(f"To train on them: factloom train {shlex.quote(str(folder))}"), soft_wrap=True)
+
+
+def push_run(folder: Path, model: str | None, dataset: str | None, public: bool) -> None:
+    from ..tasks.tools.push import push
+
+    with reading(Run(folder)) as run:
+        for address in push(run, model, dataset, public):
+            console.print(safe(f"Pushed {address}"), soft_wrap=True)
 
 
 def prune_models(folder: Path) -> None:

@@ -6,7 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..engines.processes import no_orphans
-from ..flows.serving import own_server, serve
+from ..flows.server import own_server
+from ..flows.serving import serve
 from ..runtime.checks import check, located
 from ..runtime.folder import config_for
 from ..runtime.graph import stages_until
@@ -22,6 +23,7 @@ def run_server(
     file: Path | None,
     settings: list[str],
     *,
+    until: str | None,
     cron: str | None,
     timezone: str | None,
     port: int,
@@ -31,13 +33,15 @@ def run_server(
         raise InputError("A schedule needs to know what to run: factloom serve INPUT --out RUN --cron ...")
     # Checked here, so that a mistake shows now and not at night, and so that no credential reaches the server.
     config = config_for(Run(out), file, settings) if out else load_config(None, file, settings)
+    stages = stages_until(until, config)
     if source:
-        check(source, config, stages_until(None, config))
+        check(source, config, stages)
     defaults = {
         "input": source and located(source),
         "out": out and str(Run(out).path),
         "config_file": file and str(file.absolute()),
         "settings": settings,
+        "until": until,
     }
     if api_url:
         os.environ["PREFECT_API_URL"] = api_url

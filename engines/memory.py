@@ -1,17 +1,32 @@
-"""When a device runs out of memory, go on with batches of half the size."""
+"""How long models stay in memory, and going on with batches of half the size when it runs out."""
 
 import gc
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from typing import Any
 
 from ..schemas.errors import FactloomError
 
 _MOST_HALVINGS = 12
 _halvings = ContextVar("halvings", default=0)
+_shelf: ContextVar[dict[Any, Any] | None] = ContextVar("shelf", default=None)
 
 log = logging.getLogger(__name__)
+
+
+def keeping_on(shelf: dict[Any, Any]) -> Any:
+    """A context in which models that load stay on this shelf, for a caller that comes again and again."""
+    return _shelf.set(shelf)
+
+
+def kept[Model](load: Callable[..., Model], *arguments: Any) -> Model:
+    if (shelf := _shelf.get()) is None:
+        return load(*arguments)
+    if (load, arguments) not in shelf:
+        shelf[load, arguments] = load(*arguments)
+    return shelf[load, arguments]
 
 
 def fitting(budget: int) -> int:
@@ -51,7 +66,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def release_memory() -> None:
-    gc.collect()
+    if _shelf.get() is None:
+        gc.collect()
     if holds_gpu():
         sys.modules["torch"].cuda.empty_cache()
 

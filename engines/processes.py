@@ -33,6 +33,18 @@ def no_orphans(sweep: bool = False) -> Iterator[None]:
             watchdog.communicate(b"sweep")
 
 
+@contextmanager
+def environment_kept() -> Iterator[None]:
+    """Whatever the block and its libraries do to the environment is undone."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
     """Those of them that still run, and all that they have started."""
     family = set()

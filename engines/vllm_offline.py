@@ -18,7 +18,7 @@ from ..schemas.errors import FactloomError, InputError
 from ..store.files import read_json
 from .base import Request
 from .local import LocalEngine, Prompts
-from .processes import no_orphans, survivors, with_descendants
+from .processes import environment_kept, no_orphans, survivors, with_descendants
 
 # Arguments that say where and how fast the work is done, and so are no part of a reuse key.
 _RESOURCE_ARGUMENTS = frozenset({
@@ -60,7 +60,7 @@ class VllmEngine(LocalEngine):
     @cached_property
     def _llm(self) -> Any:
         # vLLM sets thread counts and LD_PRELOAD for its workers, which later stages must not inherit.
-        self._cleanup.callback(_restore_environment, dict(os.environ))
+        self._cleanup.enter_context(environment_kept())
         os.environ.update(_ENVIRONMENT | dict(os.environ))
         from vllm import LLM
         from vllm.platforms import current_platform
@@ -150,9 +150,3 @@ def _shut_down(llm: Any, cores: list[Any]) -> None:
     survivors(family)
     for core in cores:
         core.join(_REAP_SECONDS)
-
-
-def _restore_environment(before: dict[str, str]) -> None:
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
-    os.environ.update(before)

@@ -1,7 +1,11 @@
-"""Run the pipeline from the command line, on Prefect's embedded server unless one is configured."""
+"""Run a command as a flow if there is a server to show it, or work for Ray, which gets an embedded server.
+
+Otherwise a server would only delay it.
+"""
 
 import atexit
 import os
+import re
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
@@ -17,7 +21,6 @@ from platformdirs import user_cache_path
 from ..engines.processes import no_orphans
 from ..runtime import commands
 from ..runtime.chain import Chain
-from ..runtime.checks import check, located
 from ..runtime.folder import config_for
 from ..runtime.graph import SHARDED, stages_until
 from ..store.run import Run
@@ -27,27 +30,21 @@ def run_pipeline(
     source: str, run: Run, file: Path | None, settings: Sequence[str], until: str | None
 ) -> None:
     config = config_for(run, file, settings)
-    stages = stages_until(until, config)
-    # Not worth the seconds that a server takes to start.
-    if commands.nothing_to_do(Run(run.path, source=located(source)), config, stages):
+    if not (_has_server() or config.ray.address):
         commands.run_pipeline(Chain(), source, run, file, settings, until)
         return
-    check(source, config, stages)
-    if run.exists():
-        with run.locked():
-            pass  # A busy folder is refused now, not after the server has started.
+    last = stages_until(until, config)[-1].name
     with _prefect():
         from .pipeline import pipeline
 
-        pipeline(source, str(run.path), str(file.absolute()) if file else "", list(settings), stages[-1].name)
+        pipeline(source, str(run.path), str(file.absolute()) if file else "", list(settings), last)
 
 
 def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
-    """As a flow if there is a server to show it, or work for Ray; a temporary server would only delay the stage."""
     run.record()
     config = config_for(run, None, settings)
     samples = name in (*SHARDED, "evaluate") or name == "train" and config.train.rounds > 1
-    if not (os.environ.get("PREFECT_API_URL") or config.ray.address and samples):
+    if not (_has_server() or config.ray.address and samples):
         commands.run_stage(Chain(), name, run, settings)
         return
     with _prefect():
@@ -57,9 +54,13 @@ def run_stage(name: str, run: Run, settings: Sequence[str]) -> None:
 
 
 def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequence[str]) -> None:
-    from ..runtime.comparison import plan
+    from ..runtime import comparison
 
-    plan(run, variants, seeds, settings)
+    run.record()
+    if not (config_for(run, None, settings).ray.address or _has_server()):
+        comparison.run_comparison(Chain(), run, variants, seeds, settings)
+        return
+    comparison.plan(run, variants, seeds, settings)  # So that no credential reaches the server.
     with _prefect():
         from .pipeline import compare
 
@@ -67,8 +68,7 @@ def run_comparison(run: Run, variants: Sequence[str], seeds: int, settings: Sequ
 
 
 def run_explanation(source: str, run: Run, file: Path | None, settings: Sequence[str]) -> None:
-    """As a flow if there is a server to show it, like a single stage."""
-    if not os.environ.get("PREFECT_API_URL"):
+    if not _has_server():
         commands.explain_file(source, run, file, settings)
         return
     config_for(run, file, settings)  # So that no credential reaches the server.
@@ -76,6 +76,21 @@ def run_explanation(source: str, run: Run, file: Path | None, settings: Sequence
         from .pipeline import explain
 
         explain(source, str(run.path), str(file.absolute()) if file else "", list(settings))
+
+
+def _has_server() -> bool:
+    """Prefect takes seconds to import, so it is asked only where one of its files might name a server."""
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    files = (
+        Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")),
+        Path(".env"),
+        Path("prefect.toml"),
+    )
+    if any(file.is_file() and re.search(rb"(?i)api[\W_]+url", file.read_bytes()) for file in files):
+        from prefect.settings import get_current_settings
+
+        return bool(get_current_settings().api.url)
+    return bool(os.environ.get("PREFECT_API_URL"))
 
 
 @contextmanager

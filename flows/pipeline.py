@@ -11,8 +11,9 @@ from prefect import Flow, flow
 from ..runtime import commands
 from ..runtime.comparison import run_comparison
 from ..runtime.graph import STAGES, Stage
+from ..schemas.errors import InputError
 from ..store.run import Run
-from . import artifacts
+from . import artifacts, failures
 from .chain import FlowChain
 
 # The form shows a choice for this, and two tabs for anything that may be None.
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     StageName = str
 else:
     StageName = Literal[tuple(STAGES)]
+
+failures.show_plainly()
 
 
 @flow(name="factloom", persist_result=False)
@@ -33,14 +36,14 @@ def pipeline(
     """From questions to a trained model. Only what is new is computed.
 
     Args:
-        input: A file of questions (JSONL, JSON, CSV, Excel or Parquet), or a hub dataset.
+        input: Questions, chats or documents: a file, a folder or a hub dataset.
         out: The run folder.
         config_file: A TOML file. Without one, the run folder's remembered config is used.
         settings: KEY=VALUE settings on top of it, such as sample.n=8.
         until: The last stage to run.
     """
     commands.run_pipeline(
-        FlowChain(), input, Run(out), Path(config_file) if config_file else None, settings, until
+        FlowChain(), _typed(input, "input"), _run(out), _file(config_file), _lines(settings), until
     )
 
 
@@ -54,7 +57,9 @@ def compare(run_folder: str, variants: list[str], seeds: int = 1, settings: list
         seeds: Trainings for each variant.
         settings: KEY=VALUE settings for all of them.
     """
-    artifacts.publish_comparison(run_comparison(FlowChain(), Run(run_folder), variants, seeds, settings))
+    artifacts.publish_comparison(
+        run_comparison(FlowChain(), _run(run_folder), _lines(variants), seeds, _lines(settings))
+    )
 
 
 @flow(name="factloom-explain", persist_result=False)
@@ -68,8 +73,29 @@ def explain(input: str, out: str, config_file: str = "", settings: list[str] = [
         settings: KEY=VALUE settings on top of it.
     """
     with artifacts.showing_progress():
-        result = commands.explain_file(input, Run(out), Path(config_file) if config_file else None, settings)
+        result = commands.explain_file(
+            _typed(input, "input"), _run(out), _file(config_file), _lines(settings)
+        )
     artifacts.publish_rationales(result)
+
+
+def _typed(text: str, name: str) -> str:
+    """The form's fields take several lines, so Enter or a paste leaves a line break in them."""
+    if not (text := text.strip()) or "\n" in text:
+        raise InputError(f"The {name} takes one path, and has {'several lines' if text else 'none'}.")
+    return text
+
+
+def _run(folder: str) -> Run:
+    return Run(_typed(folder, "run folder"))
+
+
+def _file(path: str) -> Path | None:
+    return Path(_typed(path, "config file")) if path.strip() else None
+
+
+def _lines(items: list[str]) -> list[str]:
+    return [item.strip() for item in items if item.strip()]
 
 
 def _stage_flow(stage: Stage) -> Flow[..., None]:
@@ -80,7 +106,7 @@ def _stage_flow(stage: Stage) -> Flow[..., None]:
             run_folder: A folder that the pipeline has started. It remembers its config.
             settings: KEY=VALUE settings on top of that, such as sample.n=8.
         """
-        commands.run_stage(FlowChain(), stage.name, Run(run_folder), settings)
+        commands.run_stage(FlowChain(), stage.name, _run(run_folder), _lines(settings))
 
     # Deployments find a flow by its module and name.
     alone.__name__ = alone.__qualname__ = stage.name

@@ -21,6 +21,9 @@ _STYLE: Any = {
     "axes.edgecolor": "#9aa3ad",
     "axes.prop_cycle": matplotlib.cycler(color=[ACCENT, "#d9822b"]),  # pyright: ignore[reportAttributeAccessIssue]
     "legend.frameon": False,
+    "axes.facecolor": "none",
+    "xtick.color": "#7b8591",
+    "ytick.color": "#7b8591",
 }
 
 

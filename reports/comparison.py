@@ -88,7 +88,12 @@ def plot(result: dict[str, Any]) -> str:
                 if bounds := variant["change"][name]["interval"]:
                     axes.hlines(-place, base + bounds[0], base + bounds[1], color=ACCENT)
                 axes.plot(variant["after"][name], -place, "o", color=ACCENT)
-                axes.plot([seed[name] for seed in variant["seeds"]], [-place] * len(variant["seeds"]), "k|")
+                axes.plot(
+                    [seed[name] for seed in variant["seeds"]],
+                    [-place] * len(variant["seeds"]),
+                    "|",
+                    color="#d9822b",
+                )
             axes.set(title=f"{METRICS[name].title} (line: base model)", ylim=(0.5 - len(variants), 0.5))
             axes.set_yticks(range(0, -len(variants), -1), list(variants))
         return svg(figure)

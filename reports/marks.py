@@ -21,5 +21,9 @@ _WRITTEN = {
 
 
 def side_title(pair: Row, side: str) -> str:
-    made = _WRITTEN.get(pair[f"{side}_source"])
-    return f"{side.capitalize()} (score {pair[f'{side}_score']:.2f}{f', {made}' if made else ''})"
+    return titled(side.capitalize(), pair[f"{side}_score"], pair[f"{side}_source"])
+
+
+def titled(name: str, score: float, source: str) -> str:
+    made = _WRITTEN.get(source)
+    return f"{name} (score {score:.2f}{f', {made}' if made else ''})"

@@ -1,9 +1,12 @@
 """Describe a run's results from their own records, and never from the config that it remembers today."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..schemas.config import Config
+from ..schemas.settings import values_of
 from ..store import models
 from ..store.run import Entry, Run
 
@@ -22,6 +25,7 @@ def annotator_name(made: Entry) -> str:
     if not (settings := made.get("settings")):
         return _UNKNOWN
     name, model = settings["annotate.annotator"], made["identities"].get("judged_by", "")
+    name += ", tuned," if settings.get("annotate.tuned") else ""
     return f"{name} on {short_name(model)}" if "/" in model else name
 
 
@@ -40,6 +44,8 @@ def data_facts(run: Run) -> dict[str, str]:
         facts["Responses"] = ", ".join(origins[source] for source in run.distinct("responses", "source"))
     if annotate and run.count("annotations"):
         facts["Annotator"] = annotator_name(annotate)
+    if corrected := annotate.get("counts", {}).get("corrected"):
+        facts["Corrections"] = f"{corrected:,} sentences have your label in the annotator's place"
     if score:
         facts["Score"] = ", ".join(run.distinct("scores", "method"))
     if pair:
@@ -68,6 +74,16 @@ def public_settings(entries: Iterable[Entry]) -> dict[str, Any]:
                     key, short_name(value) if isinstance(value, str) and Path(value).is_absolute() else value
                 )
     return found
+
+
+def changed_settings(entries: Iterable[Entry]) -> str:
+    defaults = values_of(Config(), *Config.model_fields)
+    changed = (
+        f"{k}={json.dumps(v, ensure_ascii=False)}"
+        for k, v in public_settings(entries).items()
+        if v != defaults.get(k)
+    )
+    return ", ".join(changed) or "the defaults"
 
 
 def _setting(entry: Entry, key: str) -> Any:

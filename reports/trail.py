@@ -66,7 +66,7 @@ def _find(run: Run, wanted: str) -> Row:
         or [row for row in rows if len(text) > 3 and row["question_id"].startswith(text)]
         or [row for row in rows if text in row["question"].casefold()]
     )
-    if len(found) > 1 and len(given := [row for row in found if row["origin"] == "input"]) == 1:
+    if len(found) > 1 and len(given := [row for row in found if row["origin"] in ("input", "written")]) == 1:
         found = given
     if len(found) == 1:
         return found[0]

@@ -9,9 +9,11 @@ from ..engines.checkpoint import find_checkpoint
 from ..engines.choose import open_engine
 from ..schemas.config import Config
 from ..schemas.errors import InputError
+from ..store.listing import is_documents
 from ..store.sources import is_hub_dataset
 from ..tasks import probe
 from ..tasks.evaluate import stage as evaluate
+from ..tasks.ingest.folder import asking
 from ..tasks.ingest.reading import read_input
 from ..text.language import unreadable
 from .graph import Stage
@@ -30,6 +32,10 @@ def require_ray() -> None:
 
 def check(source: str, config: Config, stages: Sequence[Stage]) -> None:
     """A wrong name must not surface after hours of sampling."""
+    if is_documents(source):
+        asking.identity(config)
+        check_models(config, stages, samples=True, judges=True)
+        return
     questions = read_input(located(source), config).questions.values()
     references = [question.reference for question in questions if question.reference and not question.scored]
     voted = (question.provided and all(own.votes for own in question.provided) for question in questions)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..schemas.config import Config
+from ..schemas.settings import Setting
 from ..store.run import Entry, Run
 from .chain import Chain
 from .checks import check, located
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run_pipeline(
-    chain: Chain, source: str, run: Run, file: Path | None, settings: Sequence[str], until: str | None
+    chain: Chain, source: str, run: Run, file: Path | None, settings: Sequence[Setting], until: str | None
 ) -> dict[str, Entry]:
     run = Run(run.path, source=located(source))
     config = config_for(run, file, settings)
@@ -45,6 +46,21 @@ def run_stage(chain: Chain, name: str, run: Run, settings: Sequence[str]) -> dic
                     "%s uses rows that %s made with another %s.", name, earlier.name, ", ".join(changed)
                 )
         return chain.run(run, steps(stages, config))
+
+
+def correct(chain: Chain, run: Run, source: str) -> tuple[int, int]:
+    """Store the corrections, and redo the data that depends on them. Gives how many are new, and how many there are."""
+    from ..tasks.tools.correct import take_corrections
+
+    run.record()
+    config = config_for(run)
+    with run.locked():
+        counts, done = take_corrections(run, source), run.record()["stages"]
+        later = stages_until(None, config)[list(STAGES).index("annotate") :]
+        chain.run(
+            run, steps([own for own in later if own.name in done.keys() - {"train", "evaluate"}], config)
+        )
+    return counts
 
 
 def explain_file(source: str, run: Run, file: Path | None, settings: Sequence[str]) -> dict[str, Any]:

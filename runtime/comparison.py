@@ -92,7 +92,8 @@ def _measure(run: Run, settings: Sequence[str]) -> Config:
     require_inputs(STAGES["sample"], run, config)
     if config.evaluate.model:
         raise InputError("A comparison evaluates the models that it trains. Leave evaluate.model out.")
-    if run.made("ingest")["settings"] != STAGES["ingest"].settings(config):
+    used, now = run.made("ingest")["settings"], STAGES["ingest"].settings(config)
+    if not used or any(now.get(name, value) != value for name, value in used.items()):
         raise InputError(
             f"The questions were made with other settings. First run: factloom ingest {run.path}"
         )

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 from ..schemas.config import Config
 from ..schemas.errors import InputError
-from ..schemas.settings import load_config, values_of
+from ..schemas.settings import Setting, load_config, values_of
 from ..store.run import FORMAT_VERSION, Run
 
 
-def config_for(run: Run, file: Path | None = None, settings: Sequence[str] = ()) -> Config:
+def config_for(run: Run, file: Path | None = None, settings: Sequence[Setting] = ()) -> Config:
     """A folder of an older format is brought up to date first."""
     run.check_usable()
     if run.exists() and run.record()["format"] < FORMAT_VERSION:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..schemas.config import Config
 from ..store.cache import Cache, NotCached
+from ..store.listing import files_of, is_documents
 from ..store.run import Run
 from ..tasks.base import Job
 from ..tasks.train.fitting import as_trained, folder_for
@@ -70,6 +71,8 @@ def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forec
                 work = f"to train on {missing} {config.train.table}" if missing else "trained before, reused"
             elif name == "train":
                 work = f"to train, if the {config.train.table} change" if entry else "to train"
+            elif name == "ingest" and is_documents(str(run.source)):
+                work = f"to read {len(files_of(str(run.source)))} files, and write questions for what is new"
             if ready and not missing and _may_need_no_model(name, config):
                 with suppress(NotCached):
                     job = Job(would_make(stage, scratch, config), Chain().nest)

@@ -1,7 +1,14 @@
-"""Stop on SIGTERM as on Ctrl-C, so that finished rows are saved."""
+"""Stop on SIGTERM and SIGHUP as on Ctrl-C, so that finished rows are saved."""
 
 import signal
+from threading import current_thread, main_thread
 from typing import Any
+
+
+def hang_up_as_terminate() -> None:
+    """A closed terminal then ends a flow as Prefect expects. Under nohup the signal stays ignored."""
+    if current_thread() is main_thread() and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 class Termination:
@@ -10,6 +17,7 @@ class Termination:
     def __init__(self) -> None:
         self._received = False
         signal.signal(signal.SIGTERM, self._interrupt)
+        hang_up_as_terminate()
 
     def pass_on(self) -> None:
         """End by the signal if it came, which is what its sender waits for."""

@@ -10,6 +10,7 @@ import psutil
 from ..schemas.config import Config
 from ..store import models
 from ..store.keys import file_digest, key
+from ..store.listing import digest_of
 from ..store.run import Entry, Run, Selection
 from .graph import STAGES, Stage, steps, upstream
 
@@ -25,7 +26,9 @@ def would_make(stage: Stage, run: Run, config: Config, identities: dict[str, Any
     if stage.name == "ingest" and isinstance(source := run.source, Selection):
         settings = source.run.made("ingest").get("settings")
     elif stage.name == "ingest":
-        inputs["file"] = _digest(Path(str(run.source)))
+        inputs["file"] = digest_of(str(run.source)) if run.source else None
+    if stage.name == "annotate" and (corrected := run.corrections_file()):
+        inputs["corrections"] = file_digest(corrected)
     if stage.shows_all:
         entries = [run.made(other.name) for other in upstream(stage, config)]
         files = [_digest(run.path / name) for name in ("evaluation.json", "comparison.json")]

@@ -46,11 +46,16 @@ class Ingest(Section):
     unanswerable: float | None = Field(default=None, ge=0, le=1)
     """Share of the rows to ask again without their answer's passage. Unset: 0.25, or 0 if a row's `answers` is empty."""
     corpus: NameOrPath | None = None
-    """Where rows without a reference find one: a table, a folder of text files, or FActScore's SQLite file."""
+    """Where rows without a reference find one: a table, a folder of documents, or FActScore's SQLite file."""
     lookup: Literal["auto", "topic", "search"] = "auto"
     """`topic` matches titles, `search` searches for the question. `auto` searches if a row has no topic."""
     search_results: int = Field(default=3, ge=1)
-    """Documents that a search joins into one reference."""
+    """What a search gives each question: documents of a corpus, or passages of a folder."""
+    questions: int = Field(default=2, ge=1, le=20)
+    """For a folder of documents: the most questions to write from each passage."""
+    retrieve: bool = True
+    """Show the model the passages that a search finds for each written question. `false` asks from memory."""
+    writer: Judge = Judge()
     budget: int | None = Field(default=None, ge=1)
     """The most `train` questions to keep. Every topic gets one before any gets a second."""
     select: Literal["random", "near", "far"] = "random"
@@ -107,6 +112,8 @@ class Annotate(Section):
     """For `grounded`. `auto` is `accurate` on a GPU, and else `balanced`."""
     checker: NameOrPath | None = None
     """An NLI or MiniCheck model that gives `grounded`'s verdicts in the place of our own checker."""
+    tuned: NameOrPath | None = None
+    """A file that `factloom tune` wrote, for `grounded`'s English checker."""
     prompts: NameOrPath | None = None
     """A TOML file whose entries replace our prompts, or the ANAH-v2 authors' `anahv2_prompt.py`, which is run."""
     votes: int = Field(default=1, ge=1)
@@ -313,7 +320,10 @@ class Config(Model):
     def on_own_weights(self) -> Config:
         """No server has a trained model, and a search would be measured in the model's place."""
         engine = "auto" if self.sample.engine == "openai" else self.sample.engine
-        return self.changed("sample", engine=engine, base_url=None, served_model=None, search=Search())
+        return self.without_search().changed("sample", engine=engine, base_url=None, served_model=None)
+
+    def without_search(self) -> Config:
+        return self.changed("sample", search=Search())
 
     def judging(self, judge: Judge) -> Model:
         """The model that a judge's settings name, or else the one being trained."""

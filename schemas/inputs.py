@@ -42,8 +42,12 @@ def _as_plain(value: Any) -> Any:
 def _as_list(value: Any) -> Any:
     if not isinstance(listed := logs.decoded(value), str):
         return listed
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", listed := listed.strip()):
+        raise ValueError(
+            f"the comma in {listed} may mark decimals or thousands; write it with a point, or without"
+        )
     try:
-        return float(listed)
+        return float(listed.replace(",", "."))
     except ValueError:
         raise ValueError('expected a list, which a cell holds as JSON, such as ["a", "b"]') from None
 
@@ -90,7 +94,7 @@ class InputRow(BaseModel):
             *self.messages, last = self.messages
             if len(last["content"]) > MAX_RESPONSE:
                 raise ValueError(f"its last turn has over {MAX_RESPONSE:,} characters")
-            if self.response not in (None, last["content"]):
+            if self.response not in (None, "", last["content"]):
                 raise ValueError("its chat ends with an answer, and it has another in response; give one")
             self.response = last["content"]
         return self

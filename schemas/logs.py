@@ -54,7 +54,11 @@ def decoded(cell: Any) -> Any:
 
 def our_columns(cells: Row, columns: dict[str, str]) -> Row:
     """A row's values under our names. `columns` gives the column of each, and one that the user set wins."""
-    cells = {name: cell for name, cell in cells.items() if is_filled(cell)}
+    cells = {
+        name: cell
+        for name, cell in cells.items()
+        if is_filled(cell) or (name, cell) == (columns["response"], "")
+    }
     if not {columns["question"], columns["messages"]} & cells.keys():
         for inner in (decoded(cells.get(name)) for name in WRAPPERS):
             cells = (inner if isinstance(inner, dict) else {}) | cells
@@ -73,6 +77,8 @@ def our_columns(cells: Row, columns: dict[str, str]) -> Row:
         given = _logged_response(free, given) | _ground_truth(free) | given
         if "retrieved_contexts" in free and "reference" not in chosen:
             given.pop("reference", None)  # In ragas that is the right answer, which the model was not shown.
+    if "score" in free and "response" in given:
+        given.setdefault("scores", free["score"])
     if isinstance(reply := given.get("response"), dict):
         given["response"] = _reply(reply)
     return given
@@ -105,9 +111,13 @@ def _ground_truth(cells: Row) -> Row:
     """Only short ones are accepted answers: no response repeats a whole sentence."""
     for name in (*_GROUND_TRUTH, *["reference"] * ("retrieved_contexts" in cells)):
         truths = accepted(cells[name]) if name in cells else []
-        if short := [truth for truth in truths if len(str(truth).split()) <= _SHORT_WORDS]:
+        if short := [truth for truth in truths if is_short(truth)]:
             return {"answers": short}
     return {}
+
+
+def is_short(truth: Any) -> bool:
+    return len(str(truth).split()) <= _SHORT_WORDS
 
 
 def _reply(reply: Row) -> Any:

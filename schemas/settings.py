@@ -17,6 +17,9 @@ from .errors import InputError
 from .secrets import is_secret
 from .sections import RESOURCE
 
+# KEY=VALUE, or a key with its value.
+type Setting = str | tuple[str, Any]
+
 
 def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in section.model_fields.items():
@@ -51,7 +54,7 @@ def _determining_keys() -> list[str]:
 
 
 def load_config(
-    remembered: Mapping[str, Any] | None = None, file: Path | None = None, settings: Sequence[str] = ()
+    remembered: Mapping[str, Any] | None = None, file: Path | None = None, settings: Sequence[Setting] = ()
 ) -> Config:
     """A file replaces what a run remembered; settings go on top of either."""
     values = read_toml(file) if file else deepcopy(dict(remembered or {}))
@@ -74,8 +77,19 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
 
 
-def _apply(values: dict[str, Any], setting: str) -> None:
-    key, equals, text = (part.strip() for part in setting.partition("="))
+def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[Setting]:
+    """The settings of a config that is nested, has dotted keys, or both."""
+    for name, value in values.items():
+        if isinstance(value, Mapping) and prefix + name not in dict(known_keys()):
+            yield from dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value) if isinstance(value, Path) else value
+
+
+def _apply(values: dict[str, Any], setting: Setting) -> None:
+    key, equals, text = (
+        map(str.strip, setting.partition("=")) if isinstance(setting, str) else (setting[0], "=", "")
+    )
     if not equals or not key:
         raise InputError(f"A setting has the form KEY=VALUE, such as sample.n=8; got {setting!r}.")
     *sections, name = key.split(".")
@@ -84,7 +98,9 @@ def _apply(values: dict[str, Any], setting: str) -> None:
         if not isinstance(values, dict):
             raise InputError(_unknown(key))
     field = dict(known_keys()).get(key)
-    if not text and (field or name in values):
+    if not isinstance(setting, str) and setting[1] is not None:
+        values[name] = setting[1]
+    elif not text and (field or name in values):
         values.pop(name, None)
     elif field and field.annotation in (str, str | None) and not text.startswith(('"', "'")):
         values[name] = text  # A revision such as 1e5 or 1.10 is text, whatever TOML would make of it.

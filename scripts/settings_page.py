@@ -33,9 +33,10 @@ mask = true
 _JUDGES = """\
 ## Judges
 
-`annotate.llm`, `probe.llm`, `pair.judge` and `evaluate.judge` each name a language model. They take the keys under
-[Model](#model) and under Engine, as in `annotate.llm.model` and `annotate.llm.base_url`. `annotate.llm` and
-`pair.judge` default to the model being trained; the other two are used only if their `model` is set."""
+`ingest.writer`, `annotate.llm`, `probe.llm`, `pair.judge` and `evaluate.judge` each name a language model. They
+take the keys under [Model](#model) and under Engine, as in `annotate.llm.model` and `annotate.llm.base_url`.
+The writer, `annotate.llm` and `pair.judge` default to the model being trained. The other two are used only
+if their `model` is set."""
 _SHARED = {
     Engine: "Engine: under `sample`, and under every judge",
     Search: "Search: under `sample.search` and `explain.search`",

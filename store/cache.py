@@ -27,9 +27,9 @@ class NotCached(Exception):
 
 
 class Cache:
-    """JSON values in small Parquet parts. Several processes can add to one folder."""
+    """JSON values in small Parquet parts. Several processes can add to one folder. Without one, nothing is saved."""
 
-    def __init__(self, folder: Path, read_only: bool = False) -> None:
+    def __init__(self, folder: Path | None, read_only: bool = False) -> None:
         self._folder, self.read_only = folder, read_only
         self._read: set[Path] = set()
         self._values: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Cache:
 
     def refresh(self) -> None:
         """Take in the parts that have appeared since the last look."""
-        for part in sorted(set(self._folder.glob(_PARTS)) - self._read):
+        for part in sorted(set(self._folder.glob(_PARTS) if self._folder else ()) - self._read):
             self._read.add(part)
             try:
                 with pq.ParquetFile(part, page_checksum_verification=True) as file:
@@ -62,7 +62,7 @@ class Cache:
             self.save()
 
     def save(self) -> None:
-        if self._unsaved:
+        if self._unsaved and self._folder:
             part = self._folder / f"{time.time_ns()}-{uuid4().hex[:8]}.parquet"
             table = pa.table([self._unsaved, [self._values[key] for key in self._unsaved]], _SCHEMA.names)
             with atomic(part) as draft:

@@ -1,5 +1,6 @@
 """Reference documents by topic or by search. A corpus is indexed once, into SQLite in the user's cache folder."""
 
+import logging
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,19 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from ..schemas.errors import InputError
+from .documents.reading import Unreadable, read_document
 from .files import atomic
 from .keys import key, spelling
+from .listing import DOCUMENT_ENDINGS, ending, files_of
 from .progress import progress
 from .sources import read_source
 
 _VERSION = 2
-_TEXT_FILES = (".txt", ".md", ".markdown")
 _DATABASES = (".db", ".sqlite", ".sqlite3")
 # SQLite takes a run of Chinese characters for one word.
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+
+log = logging.getLogger(__name__)
 
 
 def signature(corpus: str) -> str:
@@ -27,7 +31,7 @@ def signature(corpus: str) -> str:
     path = Path(corpus)
     if not path.exists():
         raise InputError(f"There is no corpus at {corpus}.")
-    files = _text_files(path) if path.is_dir() else [path]
+    files = _document_files(path) if path.is_dir() else [path]
     return key(_VERSION, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
@@ -89,15 +93,15 @@ class Corpus:
 
     def _documents(self) -> Iterator[tuple[str, str]]:
         if self._path.is_dir():
-            if not (files := _text_files(self._path)):
+            if not (files := _document_files(self._path)):
                 raise InputError(
-                    f"The corpus {self._path} has no files that end in {', '.join(_TEXT_FILES)}."
+                    f"The corpus {self._path} has no files that end in {', '.join(DOCUMENT_ENDINGS)}."
                 )
             for file in files:
                 try:
-                    yield file.stem, file.read_text("utf-8-sig")
-                except UnicodeDecodeError:
-                    raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+                    yield file.stem, read_document(file).text
+                except Unreadable as error:
+                    log.warning("%s It is left out of the corpus.", error)
         elif self._path.suffix in _DATABASES:
             yield from self._factscore()
         else:
@@ -124,6 +128,5 @@ def _read_only(file: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)
 
 
-def _text_files(folder: Path) -> list[Path]:
-    files = (file for file in folder.rglob("*") if file.suffix.lower() in _TEXT_FILES and file.is_file())
-    return sorted(file for file in files if not file.name.startswith("."))
+def _document_files(folder: Path) -> list[Path]:
+    return [file for file in files_of(str(folder)) if ending(file) in DOCUMENT_ENDINGS and file.is_file()]

@@ -15,15 +15,16 @@ _FOLDER = re.compile(r"[0-9a-f]{12}(\.unfinished)?")
 # What training and evaluating leave in a model's folder.
 _OURS = re.compile(
     rf"""
-    (config|record|seen|plan|progress|evaluation)\.json | training\.parquet | dropped/train\.parquet | (job|error)\.pickle
-    | checkpoints/\d+/[^/]+ | factloom/events\.out\.tfevents\.[^/]+
+    (config|record|seen|plan|progress|evaluation)\.json | training\.parquet | dropped/train\.parquet
+    | (job|error)\.pickle | checkpoints/\d+/[^/]+ | factloom/events\.out\.tfevents\.[^/]+
     | model/(
         (config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json
         | model(-\d+-of-\d+)?\.safetensors(\.index\.json)? | tokenizer\.model | merges\.txt | chat_template\.jinja
-        | (configuration|modeling|tokenization)_\w+\.py
+        | README\.md | (configuration|modeling|tokenization)_\w+\.py
     )
     | adapter/(README\.md | adapter_config\.json | adapter_model\.safetensors)
-    | ((before|after|validation|open_questions)/)+(run\.json | ({"|".join(TABLES)})/part-0\.parquet | dropped/\w+\.parquet)
+    | ((before|after|validation|open_questions)/)+
+        (run\.json | ({"|".join(TABLES)})/part-0\.parquet | dropped/\w+\.parquet)
     """,
     re.VERBOSE,
 )

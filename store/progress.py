@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -15,6 +16,7 @@ from .files import read_json, write_json
 # The last is told of each bar as it moves. Prefect's progress artifacts hang here.
 watchers: list[Callable[[Any], None]] = []
 _options: dict[str, Any] = {}
+_hidden = ContextVar("hidden", default=False)
 
 
 class _Bar(tqdm):
@@ -28,9 +30,14 @@ class _Bar(tqdm):
 _Bar.set_lock(RLock())  # tqdm's own is shared between processes, and starts one more to look after it.
 
 
+def hidden() -> Any:
+    """A context without bars, for work inside someone else's loop."""
+    return _hidden.set(True)
+
+
 def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqdm:
     # A log file gets a line now and then; results arrive in bursts, so the rate is the overall mean.
-    interval = 0.3 if sys.stderr.isatty() else 20
+    interval = 0.3 if sys.stderr.isatty() or "ipykernel" in sys.modules else 20
     return _Bar(
         desc=name,
         total=total,
@@ -38,7 +45,7 @@ def progress(name: str, total: int | None, unit: str, shown: bool = True) -> tqd
         mininterval=interval,
         smoothing=0,
         leave=False,
-        disable=not shown,
+        disable=not shown or _hidden.get(),
         **_options,
     )
 

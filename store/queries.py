@@ -12,6 +12,16 @@ from .run import Run
 _ONLY_READS = "A query can only read this run's tables. To save its rows, add --json > FILE."
 # The functions by which even a SELECT can write a file.
 _WRITING = re.compile(r"\benable_(?:logging|profiling)\b", re.IGNORECASE)
+# Those without a verdict, then those that the annotator was nearest to calling either way.
+DOUBTFUL_FIRST = """
+    SELECT s.sentence_id, s.question_id, s.text, s.start, question, topic,
+        label, p_hallucination, evidence, note, wrong_words
+    FROM sentences s JOIN annotations USING (sentence_id) JOIN questions q ON q.question_id = s.question_id
+    QUALIFY row_number() OVER (PARTITION BY s.question_id, s.text ORDER BY s.sentence_id) = 1
+    ORDER BY label <> 'failed', abs(p_hallucination - (
+        SELECT coalesce(min(p_hallucination), 0.5) FROM annotations WHERE label IN ('contradicted', 'unverifiable')
+    )), s.sentence_id
+"""
 
 
 class Tables:

@@ -18,6 +18,7 @@ from .files import DRAFTS, RowWriter, read_json, read_rows, write_json, write_ro
 from .keys import file_digest
 
 FORMAT_VERSION = 3
+CORRECTIONS = "corrections.jsonl"
 
 # A stage's part of the record: its `settings`, `inputs`, `identities` and their `digest`, and its outcome.
 type Entry = dict[str, Any]
@@ -131,6 +132,10 @@ class Run:
     def file(self, table: str) -> Path:
         # One file a table, so that one rename replaces all its rows under a reader's eyes.
         return self.path / table / "part-0.parquet"
+
+    def corrections_file(self) -> Path | None:
+        file = self.root / CORRECTIONS
+        return file if file.exists() else None
 
     def drops_file(self, stage: str) -> Path:
         return self.path / "dropped" / f"{stage}.parquet"

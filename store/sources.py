@@ -12,15 +12,18 @@ from typing import Any
 import pyarrow as pa
 
 from ..schemas.errors import InputError
+from ..schemas.logs import is_filled
 from ..schemas.tables import Row
+from .decoding import read_text
 from .files import read_rows
+from .listing import DOCUMENT_ENDINGS, TABLE_ENDINGS, ending, files_of
 
 # Each row with its place in the source, such as "line 7", for messages.
 type Located = Iterator[tuple[str, Row]]
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
-_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def column_name(name: object) -> str:
@@ -32,7 +35,7 @@ def is_hub_dataset(source: str) -> bool:
     path = Path(source).expanduser()
     return (
         not path.exists()
-        and path.suffix.lower() not in _ENDINGS
+        and path.suffix.lower() not in (*TABLE_ENDINGS, *DOCUMENT_ENDINGS, ".gz")
         and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source))
     )
 
@@ -52,7 +55,7 @@ def read_source(
         rows = (
             _hub(source, hub_config, hub_split)
             if is_hub_dataset(source)
-            else _file(Path(source).expanduser(), needed, verbatim)
+            else _files(source, needed, verbatim)
         )
         for place, row in rows:
             if not isinstance(row, dict):
@@ -64,21 +67,31 @@ def read_source(
                 value is not None and (not isinstance(value, str) or value.strip()) for value in row.values()
             ):
                 yield place, named
-    except UnicodeDecodeError:
-        raise InputError(f'{source} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from None
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {source}: {error}") from None
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror or error}.") from None
 
 
+def _files(source: str, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
+    if (files := files_of(source)) == [Path(source).expanduser()]:
+        yield from _file(files[0], needed, verbatim)
+        return
+    if not (shards := [file for file in files if ending(file) in TABLE_ENDINGS and file.suffix != ".txt"]):
+        raise InputError(f"{source} has no documents, and no file that ends in {', '.join(TABLE_ENDINGS)}.")
+    for file in shards:
+        yield from ((f"{file.name}, {place}", row) for place, row in _file(file, needed, verbatim))
+
+
+def _text(path: Path, verbatim: bool) -> str:
+    return read_text(path) if verbatim else re.sub(r"\r\n?", "\n", read_text(path))
+
+
 def _file(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file in it.")
     path.stat()
-    match path.suffix.lower():
+    match ending(path):
         case ".jsonl" | ".ndjson" | ".json":
-            return _json(path, verbatim)
+            return _json(path, needed, verbatim)
         case ".csv" | ".tsv" | ".txt":
             return _csv(path, needed, verbatim)
         case ".xlsx" | ".xls" | ".ods":
@@ -86,7 +99,7 @@ def _file(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[s
         case ".parquet":
             return _numbered(read_rows(path))
     raise InputError(
-        f"Cannot tell what kind of file {path} is. Its name must end in one of {', '.join(_ENDINGS)}."
+        f"Cannot tell what kind of file {path} is. Its name must end in one of {', '.join(TABLE_ENDINGS)}."
     )
 
 
@@ -94,14 +107,14 @@ def _numbered(rows: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     return ((f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _json(path: Path, verbatim: bool) -> Iterator[tuple[str, Any]]:
+def _json(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
     """A run of JSON values, which covers JSON Lines and one array alike.
 
     Not pyarrow's reader: it turns a topic such as "2001-09-11" into a timestamp, and refuses a mix of 1984
     and "Dune".
     """
     text, decoder, space = (
-        path.read_text("utf-8-sig", newline="" if verbatim else None),
+        _text(path, verbatim),
         json.JSONDecoder(strict=False),
         re.compile(r"[\s\ufeff]*"),
     )
@@ -111,15 +124,24 @@ def _json(path: Path, verbatim: bool) -> Iterator[tuple[str, Any]]:
         try:
             value, start = decoder.raw_decode(text, skipped.end())
         except json.JSONDecodeError as error:
-            at = line if path.suffix.lower() != ".json" else error.lineno
+            at = line if ending(path) != ".json" else error.lineno
             raise InputError(f"{path}, line {at}: not valid JSON ({error.msg}).") from None
+        if isinstance(value, dict) and set(needed).isdisjoint(map(column_name, value)):
+            value = _unwrapped(value, needed)
         yield from _numbered(value) if isinstance(value, list) else [(f"line {line}", value)]
         line += text.count("\n", skipped.end(), start)
 
 
+def _unwrapped(value: Row, needed: Sequence[str]) -> Any:
+    """The rows of {"data": [...]}, whatever its key."""
+    lists = [own for own in value.values() if isinstance(own, list) and own and isinstance(own[0], dict)]
+    rows = [own for own in lists if set(needed) & set(map(column_name, own[0]))]
+    return rows[0] if len(rows) == 1 else value
+
+
 def _csv(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(1 << 30)
-    text = path.read_text("utf-8-sig", newline="" if verbatim else None)
+    text = _text(path, verbatim)
     if not text.strip():
         return
     lines = list(islice(io.StringIO(text, newline=""), _TITLE_ROWS))
@@ -128,6 +150,9 @@ def _csv(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[st
             spaced = not verbatim or f"{delimiter} " in line
             dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced}
             if set(needed) & set(map(column_name, next(csv.reader([line], **dialect), []))):
+                if delimiter == "\t" and (plain := _tab_separated(text, number)):
+                    yield from _under_header(str(path), iter(plain), number + 1)
+                    return
                 reader = csv.reader(
                     islice(io.StringIO(text, newline=""), number, None), strict=True, **dialect
                 )
@@ -140,6 +165,17 @@ def _csv(path: Path, needed: Sequence[str], verbatim: bool) -> Iterator[tuple[st
                     ) from None
                 return
     raise no_column(str(path), needed[0], [line.strip()[:200] for line in lines[:1]])
+
+
+def _tab_separated(text: str, header: int) -> list[list[str]]:
+    """If each line is a whole row. Many programs write these without quoting, so a cell may start with a quote."""
+    rows = [line.split("\t") for line in re.split(r"\r?\n", text)[header:]]
+    if len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows if row != [""]):
+        return []
+    return [
+        [own[1].replace('""', '"') if (own := _QUOTED.fullmatch(cell)) else cell for cell in row]
+        for row in rows
+    ]
 
 
 def _workbook(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Any]]:
@@ -157,6 +193,13 @@ def _workbook(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Any]]:
         for number, row in reversed(list(enumerate(rows[:_TITLE_ROWS])))
         if set(needed) & set(map(column_name, row))
     }
+    # A sheet of notes may name a column too, but not among other headers and above a row.
+    filled = {
+        name: [sum(map(is_filled, row)) for row in sheets[name][at:][:2]] for name, at in headers.items()
+    }
+    headers = {
+        name: at for name, at in headers.items() if filled[name][1:] and filled[name][0] > 1
+    } or headers
     if len(headers) > 1:
         raise InputError(
             f"{path} has a {needed[0]!r} column on several sheets ({', '.join(headers)}). Keep one."

@@ -13,6 +13,7 @@ from ..annotators.units import sentences_of
 from ..engines.base import Failure
 from ..schemas.config import Config
 from ..schemas.tables import HALLUCINATED, Row
+from ..store import corrections
 from ..store.cache import Cache
 from ..store.keys import row_id
 from ..store.run import Run
@@ -51,6 +52,7 @@ def annotate(run: Run, config: Config, job: Job) -> Outcome:
     judging = Judging(config)
     documents = run.documents()
     labels: Counter[str] = Counter()
+    corrected, overruled = _corrections(run), 0
     with run.cache("annotate") as cache:
         missing = _missing(run, documents, judging, cache)
         if missing and job.spread:
@@ -61,6 +63,8 @@ def annotate(run: Run, config: Config, job: Job) -> Outcome:
         with run.drops("annotate"), run.write("annotations") as annotations, run.write("claims") as claims:
             for row, sentence_key, _ in _sentences(run, documents, judging):
                 verdict = retry_later.get(sentence_key) or judging.read(cache[sentence_key])
+                if label := corrected and corrected.get(corrections.named(row["question_id"], row["text"])):
+                    verdict, overruled = _overruled(verdict, label), overruled + 1
                 ids = {name: row[name] for name in ("sentence_id", "response_id", "question_id")}
                 annotations.add(
                     **ids, **verdict.columns(), note=verdict.note, wrong_words=_wrong_words(row, verdict)
@@ -72,13 +76,33 @@ def annotate(run: Run, config: Config, job: Job) -> Outcome:
                 labels[verdict.label] += 1
                 if verdict.label == "failed":
                     failures.append(Failure("no verdict", verdict.note or ""))
-            require_most("annotate", failures, annotations.count)
+            require_most("annotate", failures if job.strict else [], annotations.count)
     shares = ", ".join(f"{count} {label}" for label, count in labels.most_common())
+    shares += f"; {overruled} {corrections.NOTE}" if corrected else ""
     return Outcome(
         f"{annotations.count} sentences ({len(missing)} newly judged): {shares}",
-        {"computed": len(missing), **labels},
+        {"computed": len(missing), "corrected": overruled, **labels},
         retry=bool(retry_later),
     )
+
+
+def _corrections(run: Run) -> corrections.Corrections:
+    """None in an evaluation: a user has seen one model's answers only, and both must have the same judge."""
+    found = corrections.stored(run)
+    if not found or run.path == run.root:
+        return found
+    trained = {
+        row["question_id"]
+        for row in run.rows("questions", ["question_id", "split"])
+        if row["split"] == "train"
+    }
+    return {name: label for name, label in found.items() if name[0] in trained}
+
+
+def _overruled(verdict: Verdict, label: Any) -> Verdict:
+    note = f"{corrections.NOTE}; the annotator said {verdict.label}"
+    marked = verdict.marked if verdict.label in HALLUCINATED else []
+    return Verdict(label, float(label in HALLUCINATED), verdict.evidence, note, marked=marked)
 
 
 def _wrong_words(sentence: Row, verdict: Verdict) -> list[Row]:

@@ -24,13 +24,19 @@ class Nest(Protocol):
         ...
 
 
+def _alone(title: str, run: Run, config: Config, until: str, policy: str | None = None) -> bool:
+    raise FactloomError(f"{title} needs a run folder.")
+
+
 @dataclass(frozen=True)
 class Job:
     made: Entry
     """The settings, inputs and identities that the result is being made from."""
-    nest: Nest
+    nest: Nest = _alone
     spread: Callable[[], None] | None = None
     """Has workers fill the cache with their shards of the stage's model work, and waits for them."""
+    strict: bool = True
+    """A stage in which most sentences get no verdict fails."""
 
 
 class Shard(NamedTuple):

@@ -11,7 +11,6 @@ from ..engines.base import Completion, Failure, Request
 from ..engines.choose import open_engine
 from ..engines.reuse import generate
 from ..schemas.config import Config
-from ..schemas.sections import Search
 from ..schemas.tables import Row
 from ..store.keys import key, row_id, seed
 from ..store.run import Drops, Run
@@ -53,7 +52,7 @@ def probe(run: Run, config: Config, job: Job) -> Outcome:
     facts, n, own = (
         _with_questions(run, config, list(_facts(run))),
         config.probe.n,
-        config.changed("sample", search=Search()).sample,
+        config.without_search().sample,
     )
     lead_ins = {
         row["question_id"]: [turn for turn in row["prompt"][:1] if turn["role"] == "system"]

@@ -6,7 +6,7 @@ from ..schemas.config import Config
 from ..store.run import Run
 from .base import Job, Outcome
 
-VERSION = 2
+VERSION = 3
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:

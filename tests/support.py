@@ -62,7 +62,7 @@ def unanswered(count):
 
 
 def run_stages(source, out, *settings, until="rank"):
-    """What `factloom run` does, less the seconds that Prefect's server takes to start."""
+    """What `factloom run` does, in this process."""
     return run_pipeline(Chain(), str(source), Run(out), None, settings, until)
 
 
@@ -99,6 +99,7 @@ def factloom(*arguments, venv=None, cwd=None, env=None, code=0):
 def interruptible():
     """For `preexec_fn`: a job that a shell put in the background ignores Ctrl-C, and its children inherit that."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def sets(*settings):

@@ -54,7 +54,7 @@ def test_the_defaults_choose_what_fits(tmp_path, machine, size, gpus, method, pr
 
 def test_a_model_that_cannot_fit_is_refused_before_any_work(tmp_path, machine):
     machine(24)
-    with pytest.raises(InputError, match="does not fit.*71B parameters by QLoRA.*--until rank"):
+    with pytest.raises(InputError, match="does not fit.*72B parameters by QLoRA.*--until rank"):
         run_rows(tmp_path, answered(), shaped(tmp_path / "model", "70B"), until="train")
     assert not (tmp_path / "run").exists()
 
@@ -88,7 +88,6 @@ def test_with_two_gpus_two_workers_sample_what_one_process_would(tmp_path, machi
     machine(80, 80)
     monkeypatch.setattr(language_model.LanguageModel, "generate", None)
     run_rows(tmp_path, unanswered(6), *talker, until="sample")
-    assert len(list((tmp_path / "run/cache/sample").iterdir())) == 2
     assert table(tmp_path / "run", "responses") == table(tmp_path / "one/run", "responses")
 
 

@@ -1,12 +1,16 @@
+import gzip
 import json
 import sqlite3
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import OVERLAP, run_rows, run_stages, table, write_lines
 
 from factloom.schemas.errors import InputError
+from factloom.store.decoding import read_text
 
 ROWS = [
     {
@@ -26,6 +30,7 @@ SAVED = {
     "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n") + ",,\r\n",
     "semicolons.csv": CSV.replace(",", ";").replace("it; and", "it, and"),
     "tabs.tsv": CSV.replace(",", "\t").replace("it\t and", "it, and"),
+    "wrapped.json": json.dumps({"version": 2, "data": ROWS}),
     "title.csv": "My questions\n\n" + CSV.replace("topic,question,reference", " Topic ,QUESTION, Reference"),
 }
 
@@ -46,6 +51,9 @@ def test_files_as_people_save_them_equal_a_clean_one(tmp_path, name):
         from openpyxl import Workbook
 
         book = Workbook()
+        book.active.append(["Question"])
+        book.active.append(["That column holds what is asked."])
+        book.active = book.create_sheet("Data")
         for cells in (
             ["Questions"],
             [],
@@ -72,7 +80,7 @@ def test_files_as_people_save_them_equal_a_clean_one(tmp_path, name):
         ("a.jsonl", json.dumps({"question": "q", "reference": "x" * 5_000_001}).encode(), "at most 5000000"),
         ("a.jsonl", b"", "no rows"),
         ("a.csv", b"question,reference\nq,one, two\n", "row 2: 3 cells"),
-        ("a.csv", "question,reference\nqué,r\n".encode("cp1252"), "not UTF-8"),
+        ("a.csv", b'question,response,score\nq,r,"1,234"\n', "decimals or thousands"),
         ("a.parquet", b"nonsense", "Cannot read"),
     ],
     ids=range(9),
@@ -82,6 +90,55 @@ def test_bad_input_is_refused_before_a_run_is_made(tmp_path, name, content, mess
     with pytest.raises(InputError, match=message):
         ingested(tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_equal_utf_8(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes(CSV.encode(encoding))
+    assert ingested(tmp_path / "a.csv") == ingested(write_lines(tmp_path / "clean.jsonl", ROWS))
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff\0"), min_size=1))
+def test_utf_8_is_never_read_as_anything_else(tmp_path_factory, text):
+    (file := tmp_path_factory.getbasetemp() / "a.txt").write_bytes(f"question\n{text}".encode())
+    assert read_text(file) == f"question\n{text}"
+
+
+@pytest.mark.parametrize("pattern", ["shards", "shards/*.gz"])
+def test_compressed_shards_equal_one_file_and_a_new_shard_is_seen(tmp_path, pattern):
+    (tmp_path / "shards").mkdir()
+    (tmp_path / "shards/README.md").write_text("Our questions.")
+    for number, row in enumerate(ROWS):
+        (tmp_path / f"shards/{number}.jsonl.gz").write_bytes(gzip.compress(json.dumps(row).encode()))
+        run_stages(tmp_path / pattern, tmp_path / "run", until="ingest")
+    assert table(tmp_path / "run", "questions") == ingested(write_lines(tmp_path / "clean.jsonl", ROWS))[0]
+
+
+def test_a_tab_separated_cell_may_start_with_a_quote(tmp_path):
+    (tmp_path / "a.tsv").write_text(
+        'question\treference\n"Dune" is by whom?\t"Herbert\nWho?\t"A ""pilot"""\n'
+    )
+    questions, documents = ingested(tmp_path / "a.tsv")
+    assert (questions[0]["question"], [row["text"] for row in documents]) == (
+        '"Dune" is by whom?',
+        ['"Herbert', 'A "pilot"'],
+    )
+
+
+def test_one_score_a_row_with_a_decimal_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("question;response;score\nWhy?;So.;0,75\nWhy?;No.;0,5\n")
+    run_stages(tmp_path / "a.csv", tmp_path / "run", "ingest.test_share=0")
+    assert [(row["chosen_score"], row["rejected_score"]) for row in table(tmp_path / "run", "pairs")] == [
+        (0.75, 0.5)
+    ]
+
+
+def test_an_empty_response_is_dropped_and_not_replaced_by_a_sample(tmp_path):
+    entries = run_rows(tmp_path, [ROWS[0] | {"response": "Orwell wrote it."}, ROWS[1] | {"response": ""}])
+    assert (entries["sample"]["counts"]["computed"], entries["split"]["dropped"]) == (
+        0,
+        {"empty_response": 1},
+    )
 
 
 def test_columns_can_be_mapped(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from support import PROJECT
 
 LAYERS = [
-    {"cli"},
+    {"cli", "api"},
     {"flows"},
     {"runtime"},
     {"tasks"},

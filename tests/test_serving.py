@@ -1,5 +1,6 @@
 """`factloom serve`, through a browser."""
 
+import asyncio
 import json
 import re
 import signal
@@ -30,6 +31,7 @@ from support import (
 )
 
 from factloom.engines.processes import kill, survivors
+from factloom.flows.server import patient
 
 pytestmark = pytest.mark.slow
 
@@ -41,9 +43,20 @@ def served(tmp_path_factory, tiny):
     rows[0]["question"] = "What is <img src=x> ![a](b.png)?"
     write_lines(folder / "a.jsonl", rows)
     (folder / "tasks.py").write_text("raise SystemExit('this belongs to the user')")
+    (folder / "a.toml").write_text("[rank]\nsize = 2")
     settings = sets(OVERLAP, "ingest.test_share=0", f"model={tiny['llama']}")
     arguments = command(
-        "serve", "a.jsonl", "--out", "nightly", "--port", port, "--cron", "* * * * *", *settings
+        "serve",
+        "a.jsonl",
+        "--out",
+        "nightly",
+        "--port",
+        port,
+        "--cron",
+        "* * * * *",
+        "--config",
+        "a.toml",
+        *settings,
     )
     with (folder / "log").open("w") as log:
         server = psutil.Popen(
@@ -81,37 +94,51 @@ def test_the_server_is_closed_to_strangers(served):
 
 
 def submit(page):
-    """None if SQLite was busy with another run. Prefect's UI then keeps the form, for a second press."""
     with page.expect_response(re.compile("create_flow_run")) as created:
         page.get_by_role("button", name="Submit").click()
-    assert created.value.status in (201, 503), created.value.text()
-    return created.value if created.value.ok else None
+    assert created.value.status == 201, created.value.text()
+    return created.value
 
 
-def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
-    folder, url, password = served
+def open_pipeline(page, url, password):
     page.set_default_timeout(120_000)
     page.goto(url)
     page.fill("input", password)
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Deployments").first.click()
     page.get_by_role("link", name="pipeline", exact=True).click()
+
+
+def test_a_write_that_the_database_refuses_is_tried_again():
+    bodies = []
+
+    async def busy(scope, receive, send):
+        bodies.append((await receive())["body"])
+        await send({"type": "http.response.start", "status": 503 if len(bodies) < 3 else 201})
+        await send({"type": "http.response.body"})
+
+    async def post():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(patient(busy))) as client:
+            return await client.post("http://server/api/flows/", content=b"form")
+
+    assert (asyncio.run(post()).status_code, bodies) == (201, [b"form"] * 3)
+
+
+def test_a_run_starts_from_the_form_and_shows_its_artifacts(served, page):
+    folder, url, password = served
+    open_pipeline(page, url, password)
     page.get_by_role("button", name="Run", exact=True).click()
     page.get_by_role("menuitem", name="Custom run").click()
-    page.get_by_role("textbox", name="out", exact=True).fill(str(folder / "by-hand"))
+    page.get_by_role("textbox", name="out", exact=True).fill(f"{folder}/by-hand\n")
     page.get_by_role("button", name="Select until").click()
     page.get_by_role("option", name="rank").click()
-    refusals = iter([True])  # So that the second press is tested each time.
-    page.route(
-        re.compile("create_flow_run"),
-        lambda route: route.fulfill(status=503, json={}) if next(refusals, False) else route.continue_(),
-    )
-    created = wait_until(lambda: submit(page))
+    page.get_by_role("textbox", name="config_file").fill("")
+    created = submit(page)
     wait_until((folder / "by-hand" / "lists" / "part-0.parquet").exists)
     page.goto(f"{url}/v2/runs/flow-run/{created.json()['id']}")
     expect(page.get_by_text("Completed").first).to_be_visible(timeout=240_000)
     assert len(table(folder / "by-hand", "pairs")) == 3
-    assert not (folder / "by-hand" / "model").exists()
+    assert not (folder / "by-hand" / "model").exists() and "rank" not in stored(folder / "by-hand")["config"]
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("factloom-pair").first.click()
     expect(page.get_by_text("What is <img src=x> ![a](b.png)?").first).to_be_visible(timeout=60_000)
@@ -142,5 +169,10 @@ def test_nested_runs_are_subflows_with_logs_and_a_failed_form_stores_nothing(ser
         assert any(re.match(r"sample: \d+ responses \(", message) for message in logs)
         config = stored(run)["config"]
         form = {"run_folder": str(run), "settings": ["model=/no/such/model"]}
-        assert run_deployment("factloom-train/train", parameters=form, poll_interval=1).state_name == "Failed"
+        failed = run_deployment("factloom-train/train", parameters=form, poll_interval=1)
+        assert failed.state_name == "Failed" and "no model folder" in failed.state.message
+        logs = wait_until(
+            lambda: client.read_logs(LogFilter(flow_run_id={"any_": [failed.id]}, level={"ge_": 40}))
+        )
+        assert not any("Traceback" in log.message for log in logs)
     assert stored(run)["config"] == config

@@ -127,7 +127,7 @@ def test_the_saved_model_prefers_what_it_was_trained_to(trained, tiny, lora):
 
 
 def test_a_mask_does_not_teach_a_true_sentence_said_again(tmp_path, tiny, monkeypatch):
-    def start(self, config, examples, folder):
+    def start(self, config, examples, *_):
         found.extend(examples)
         raise KeyboardInterrupt
 

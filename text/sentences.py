@@ -128,7 +128,7 @@ def _ends_sentence(block: str, stop: re.Match[str]) -> bool:
             and "." not in before
         )
     if not word:
-        return block[stop.end() :][:8].lstrip()[:1] not in ",;:.!?)–—"
+        return block[stop.end() : stop.end() + 8].lstrip()[:1] not in ",;:.!?)–—"
     if stop["stop"] != ".":
         return not word[0].islower() or stop[0] != "..." and len(stop[0]) == 1 and before.islower()
     if before in _NEVER_LAST:

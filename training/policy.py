@@ -59,7 +59,7 @@ class Policy:
             self.scorer.model.gradient_checkpointing_enable({"use_reentrant": False})
         for module in self.scorer.model.modules():
             # Layers checkpoint only in training mode. Their children stay out of it, so nothing drops out.
-            module.training = hasattr(module, "gradient_checkpointing")
+            module.training |= hasattr(module, "gradient_checkpointing")
 
     def save(self, folder: Path) -> None:
         """Write a standard Hugging Face model to folder/model, and the adapter, if any, beside it."""
@@ -99,11 +99,15 @@ class Policy:
             "dtype": self._dtype,
             "device_map": {"": self._accelerator.device},
         }
-        return self._checkpoint.load(AutoModelForCausalLM, trust_remote_code=remote, **options).eval()
+        model = self._checkpoint.load(AutoModelForCausalLM, trust_remote_code=remote, **options).eval()
+        for module in model.modules():
+            # Out of training mode, a 4-bit layer may repack its weights into a form that has no backward pass.
+            module.training = type(module).__name__ == "Linear4bit"
+        return model
 
     def _sharded(self) -> Scorer:
         whole = self._loaded() if self._accelerator.is_main_process else None
-        found = [None if whole is None else (probed(whole), whole.config._attn_implementation)]
+        found: Any = [None if whole is None else (probed(whole), whole.config._attn_implementation)]
         ((probe, attention),) = broadcast_object_list(found)
         blank = narrow(
             blank_model(self._checkpoint, self._config.trust_remote_code).float(), self._stored

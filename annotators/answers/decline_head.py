@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
 from ...engines.checkpoint import find_checkpoint
-from ...engines.hf.batching import equal_batches
+from ...engines.hf.batching import padded_batches
 from ...engines.hf.loading import best_device, classifier_dtype, for_inference
 
 _TOKENS, _WIDTH = 64, 48
@@ -44,10 +44,7 @@ class DeclineModel:
     @torch.no_grad()
     def states(self, sentences: Sequence[str]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         """For each batch: its indices, and the head's inputs."""
-        ids = self._tokenizer(list(sentences), truncation=True, max_length=_TOKENS)["input_ids"]
-        for length, batch in equal_batches(list(map(len, ids)), best_device()):
-            rows = {"input_ids": [ids[index] for index in batch]}
-            inputs = self._tokenizer.pad(rows, "max_length", length, return_tensors="pt").to(best_device())
+        for batch, inputs in padded_batches(self._tokenizer, sentences, _TOKENS):
             layers = self._encoder(**inputs, output_hidden_states=True).hidden_states
             yield batch, torch.cat([layers[number] for number in _LAYERS], dim=-1), inputs["attention_mask"]
 

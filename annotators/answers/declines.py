@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ...engines.memory import kept
 from ...engines.reuse import reuse
 from ...store.cache import Cache
 from ...store.keys import file_digest
@@ -32,5 +33,5 @@ def chances(sentences: Sequence[str]) -> Iterator[tuple[int, float]]:
     english = [language_of(own) == "en" or language_of(own) is None and own.isascii() for own in sentences]
     for name in ENCODERS:
         if places := [place for place, own in enumerate(english) if own == (name == "english")]:
-            model = DeclineModel(ENCODERS[name], head_file(name))
+            model = kept(DeclineModel, ENCODERS[name], head_file(name))
             yield from ((places[number], p) for number, p in model([sentences[place] for place in places]))

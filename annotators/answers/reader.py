@@ -12,6 +12,7 @@ from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClas
 from ...engines.checkpoint import find_checkpoint
 from ...engines.hf.batching import equal_batches
 from ...engines.hf.loading import classifier_dtype, for_inference
+from ...engines.memory import kept
 from ...schemas.errors import InputError
 from ..calibration import sigmoid
 
@@ -21,7 +22,7 @@ _CHUNK = 256
 
 def read(name: str, asked: Sequence[tuple[str, str]]) -> Iterator[tuple[int, tuple[str, float]]]:
     """For each question and text: the likeliest answer, and the chance that there is one."""
-    windows = _Windows(name, AutoModelForQuestionAnswering, "QuestionAnswering")
+    windows = kept(_Windows, name, AutoModelForQuestionAnswering, "QuestionAnswering")
     for chunk in batched(enumerate(asked), _CHUNK, strict=False):
         best = {index: (-math.inf, "") for index, _ in chunk}
         for index, window, output, place in windows(chunk):
@@ -35,7 +36,7 @@ def read(name: str, asked: Sequence[tuple[str, str]]) -> Iterator[tuple[int, tup
 
 def relevances(name: str, asked: Sequence[tuple[str, str]]) -> Iterator[tuple[int, float]]:
     """For each question and text: a search ranker's logit for the text's best part."""
-    windows = _Windows(name, AutoModelForSequenceClassification, "SequenceClassification")
+    windows = kept(_Windows, name, AutoModelForSequenceClassification, "SequenceClassification")
     for chunk in batched(enumerate(asked), _CHUNK, strict=False):
         best = {index: -math.inf for index, _ in chunk}
         for index, _, output, place in windows(chunk):

@@ -8,27 +8,31 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from safetensors import SafetensorError, safe_open
+
 from ...engines.checkpoint import find_checkpoint, model_name
 from ...engines.devices import has_gpu
-from ...engines.memory import release_memory
+from ...engines.memory import kept, release_memory
 from ...schemas.config import Annotate
+from ...schemas.errors import InputError
 from ...store.keys import file_digest
 from ...text.context import Statement, statements
 from ...text.language import language_of
-from ...text.reference import Reference
+from ...text.reference import Reference, subject_for
 from ...text.standalone import plain, resolve
 from ...text.words import carried_over, word_set
 from ..base import Annotator, Sentence, Verdict, Verdicts
 from ..calibration import logit, sigmoid
 from ..llm.asking import chunks
-from .evidence import BRIEF, FULL, UNFILLED, Embedder, find_evidence
+from .evidence import BRIEF, FULL, UNFILLED, find_evidence
 from .reading import Reading, reading_of
 
 if TYPE_CHECKING:
     from .checker import Checker
+    from .embedder import Embedder
     from .learnt import Finding, Learnt
 
-_VERSION = 2
+_VERSION = 3
 _CHUNK = 512
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MODELS = {
@@ -75,7 +79,7 @@ class Grounded(Annotator):
             "preset": preset_of(self.settings),
             # The multilingual model is not looked up, since most runs never download it.
             "models": [find_checkpoint(name).identity for name in (MODELS["english"], EMBEDDER)],
-            "adapters": [file_digest(adapter_file(name)) for name in MODELS],
+            "adapters": [file_digest(self.adapter_for(name)) for name in MODELS],
             "checker": bool(self.settings.checker),
             "second": second and find_checkpoint(second).identity,
         }
@@ -101,10 +105,23 @@ class Grounded(Annotator):
             for name, own in by_model.items():
                 yield from self._judge(name, own)
 
+    def adapter_for(self, name: str) -> Path:
+        if not (name == "english" and self.settings.tuned):
+            return adapter_file(name)
+        try:
+            with safe_open(self.settings.tuned, "numpy") as file:
+                if (file.metadata() or {}).get("model") == MODELS[name]:
+                    return Path(self.settings.tuned)
+        except OSError, SafetensorError:
+            pass
+        raise InputError(f"{self.settings.tuned} is not a file that factloom tune wrote.")
+
     def checks(self, sentences: dict[int, Sentence]) -> list[Check]:
         stated = [(index, own) for index, s in sentences.items() for own in statements(s.text, s.lead)]
         about = [sentences[index] for index, _ in stated]
-        references = [self._indexed(s.reference, s.topic, s.question) for s in about]
+        references = [
+            self._indexed(s.reference, subject_for(s.reference, s.topic, s.question)) for s in about
+        ]
         budget = BRIEF if preset_of(self.settings) == "fast" else UNFILLED if self.settings.checker else FULL
         evidence = find_evidence([own for _, own in stated], references, self._embedder, budget)
         return [
@@ -182,7 +199,7 @@ class Grounded(Annotator):
         from .learnt import Learnt
 
         if name not in self._learnt:
-            self._learnt[name] = Learnt(find_checkpoint(MODELS[name]), adapter_file(name))
+            self._learnt[name] = kept(Learnt, find_checkpoint(MODELS[name]), self.adapter_for(name))
         return self._learnt[name]
 
     @cached_property
@@ -193,11 +210,13 @@ class Grounded(Annotator):
     def _second(self) -> Checker:
         from .checker import Checker
 
-        return Checker(find_checkpoint(self._second_name or ""))
+        return kept(Checker, find_checkpoint(self._second_name or ""))
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return Embedder(find_checkpoint(EMBEDDER))
+        from .embedder import Embedder
+
+        return kept(Embedder, find_checkpoint(EMBEDDER))
 
     @cached_property
     def _indexed(self) -> Any:

@@ -1,12 +1,11 @@
 """The few passages of a reference that bear on a claim."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...engines.checkpoint import Checkpoint
 from ...text.context import Statement, refers_back
 from ...text.numbers import quantities
 from ...text.reference import Reference
@@ -32,21 +31,11 @@ BRIEF, FULL = Budget(2, 200, (0, 0)), Budget(6, 900, (330, 600))
 UNFILLED = Budget(3, 600, (0, 0))
 
 
-class Embedder:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        from sentence_transformers import SentenceTransformer
-
-        from ...engines.hf.loading import classifier_dtype, for_inference
-
-        model = SentenceTransformer(checkpoint.name, revision=checkpoint.revision)
-        self._model: Any = for_inference(model.to(classifier_dtype()))
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        return self._model.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
-
-
 def find_evidence(
-    statements: Sequence[Statement], references: Sequence[Reference], embed: Embedder, budget: Budget
+    statements: Sequence[Statement],
+    references: Sequence[Reference],
+    embed: Callable[[list[str]], np.ndarray],
+    budget: Budget,
 ) -> list[list[int]]:
     """For each statement, the numbers of its passages in the order of the document. A short reference is read whole."""
     found = {

@@ -1,20 +1,9 @@
 """One sentence to fit on."""
 
 import re
-from typing import NamedTuple
 
 from factloom.annotators import Sentence
-
-
-class Example(NamedTuple):
-    """None is unknown."""
-
-    source: str
-    sentence: Sentence
-    wrong: bool | None
-    marked: list[tuple[int, int]] | None = None
-    contradicts: bool | None = None
-    no_claim: bool | None = False
+from factloom.annotators.grounded.fitting import Example
 
 
 def made(source: str, text: str, reference: str, contradicts: bool | None = None, **about: str) -> Example:

@@ -1,13 +1,14 @@
 """Arrange prompts so that as many of their tokens as possible are computed once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 from typing import Any
 
 import torch
 
 from ..memory import fitting
+from .loading import best_device
 from .shared_prefix import Group
 
 _LARGEST_GROUP = 32
@@ -53,6 +54,14 @@ def equal_batches(lengths: list[int], device: torch.device) -> Iterator[tuple[in
     for length, indices in alike.items():
         rows = max(fitting(2048 if device.type == "cpu" else 16384) // length, 1)
         yield from ((length, indices[start : start + rows]) for start in range(0, len(indices), rows))
+
+
+def padded_batches(tokenizer: Any, texts: Sequence[str], tokens: int) -> Iterator[tuple[list[int], Any]]:
+    """For an encoder: each batch's indices and its inputs, of at most this many tokens a text."""
+    ids, device = tokenizer(list(texts), truncation=True, max_length=tokens)["input_ids"], best_device()
+    for length, batch in equal_batches(list(map(len, ids)), device):
+        rows = {"input_ids": [ids[index] for index in batch]}
+        yield batch, tokenizer.pad(rows, "max_length", length, return_tensors="pt").to(device)
 
 
 def _groups(prompts: dict[int, list[int]], largest: int) -> Iterator[tuple[list[int], Group]]:

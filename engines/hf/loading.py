@@ -1,5 +1,6 @@
 """Put a transformers model on the best device, and take it off again."""
 
+import os
 from functools import cache
 from typing import Any
 
@@ -14,8 +15,9 @@ from ..devices import gpus_to_sample
 from . import onednn
 from .rounding import merged, narrow
 
-# No bars as weights load and save. Downloads keep theirs.
-logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+# Where transformers is to be quiet, as under our commands: no bars as weights load and save. Downloads keep theirs.
+if os.environ.get("TRANSFORMERS_VERBOSITY") == "error":
+    logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
 
 
 def best_device() -> torch.device:

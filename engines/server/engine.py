@@ -73,15 +73,14 @@ class ServerEngine(Engine):
 
     @cached_property
     def _served(self) -> dict[str, Any]:
-        listed = self._client.ask(f"{self._url}/models")
+        listed: Any = self._client.ask(f"{self._url}/models")
         if isinstance(listed, Failure) and listed.reason == "request_refused":
             return {}  # Some servers do not list their models.
+        cause = listed.detail if isinstance(listed, Failure) else "it gave no list of models"
+        models: Any = listed.get("data") if isinstance(listed, dict) else listed
         try:
-            served = {
-                model["id"]: model for model in (listed if isinstance(listed, list) else listed["data"])
-            }
+            served = {model["id"]: model for model in models}
         except LookupError, TypeError:
-            cause = listed.detail if isinstance(listed, Failure) else "it gave no list of models"
             raise FactloomError(f"No OpenAI-compatible server answers at {self._url}: {cause}") from None
         if [model.get("owned_by") for model in served.values()] == ["llamacpp"]:
             return served.popitem()[1]  # It names its one model after the file, and answers to any name.

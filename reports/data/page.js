@@ -1,12 +1,11 @@
 // Text reaches the page through textContent alone.
 const PAGE = 20;
-const blocks = document.getElementsByClassName("block");
-const [input, list, more, status] = ["search", "pairs", "more", "status"].map((id) => document.getElementById(id));
+const [input, list, more, status] = ["search", "cards", "more", "status"].map((id) => document.getElementById(id));
 const loaded = new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
-let matches;
+let view, matches;
 
 function element(tag, text = "", ...children) {
-  const made = Object.assign(document.createElement(tag), { textContent: text });
+  const made = Object.assign(document.createElement(tag), { textContent: text, dir: "auto" });
   made.append(...children);
   return made;
 }
@@ -20,44 +19,63 @@ function unpack(block) {
 
 // Yields null between blocks, where a search that has been replaced can stop.
 async function* matching(query) {
-  for (let number = 0; number < blocks.length; number++) {
-    const [strings, rows] = await unpack(blocks[number]);
-    for (const row of rows) {
-      const responses = row.slice(3).map(([, parts]) => parts.flatMap((part) => part[2].map((n) => strings[n])).join(""));
-      if ([...row[0].slice(0, 2).map((n) => strings[n]), ...responses].some((text) => text.toLowerCase().includes(query))) yield card(row, strings);
+  const blocks = document.getElementsByClassName(`block-${view}`);
+  for (let number = 0; ; number++) {
+    if (number >= blocks.length) await loaded;
+    if (number >= blocks.length) return;
+    const [strings, responses, rows] = await unpack(blocks[number]);
+    const has = (text) => text.toLowerCase().includes(query);
+    const found = responses.map((parts) => has(parts.flatMap((part) => part[2].map((n) => strings[n])).join("")));
+    for (const [about, ...sides] of rows) {
+      if (about.slice(0, 2).some((n) => has(strings[n])) || sides.some(([, n]) => found[n])) {
+        yield card(about.map((n) => strings[n]), sides.map(([title, n]) => [strings[title], responses[n]]), strings);
+      }
     }
     yield null;
-    await loaded;
   }
 }
 
-function sentence([label, p, pieces, evidence], strings) {
-  const [first, ...rest] = pieces.map((number) => strings[number]);
-  if (!label) return [first];
-  const body = first.trimStart();
-  const words = rest.map((text, place) => (place % 2 ? text : element("mark", text)));
-  const span = Object.assign(element("span", body, ...words), { className: label, tabIndex: 0 });
-  span.dataset.mark = MARKS[label];
+function sentence([label, p, pieces, lines, isJudged], strings, questionId) {
+  const [before, ...texts] = pieces.map((number) => strings[number]);
+  if (!label) return [before];
+  const words = texts.map((text, place) => (place % 2 ? element("mark", text) : text));
+  const span = Object.assign(element("span", "", ...words), { tabIndex: 0, role: "button" });
+  const name = JSON.stringify([questionId, texts.join("")]);
+  Object.assign(span.dataset, { label, name });
+  showCorrection(span);
   const verdict = label.replace("_", " ") + (p === null ? "" : `, p(hallucination) ${p}`);
-  const quote = element("q", "", element("b", verdict), ...evidence.map((number) => `\n${strings[number]}`));
+  const quote = element("q", "", element("b", verdict), ...lines.map((number) => element("div", strings[number])));
   quote.className = label;
-  span.onclick = () => (quote.isConnected ? quote.remove() : span.after(quote));
+  if (questionId && isJudged) quote.append(element("div", "It is: ", ...CHOICES.map((choice) => choiceFor(name, choice))));
+  span.onclick = () => {
+    quote.isConnected ? quote.remove() : span.after(quote);
+    quote.querySelectorAll("button").forEach(showCorrection);
+  };
   span.onkeydown = (event) => event.key === "Enter" && span.click();
-  return [first.slice(0, first.length - body.length), span];
+  return [before, span];
 }
 
-function card([[question, , shown], preference, kind, ...sides], strings) {
-  const title = element("h3", strings[question], element("small", `${kind} pair, soft label ${preference}`));
-  const columns = sides.map(([heading, parts]) =>
-    element(
-      "div",
-      "",
-      element("small", strings[heading]),
-      element("p", "", ...parts.flatMap((part) => sentence(part, strings))),
-    ),
-  );
-  const prompt = element("details", "", element("summary", "What the model was shown"), element("p", strings[shown]));
-  return element("article", "", title, ...(strings[shown] ? [prompt] : []), ...columns);
+function choiceFor(name, choice) {
+  const button = element("button", choice.replace("_", " "));
+  Object.assign(button.dataset, { name, choice });
+  button.onclick = () => correct(name, choice);
+  return button;
+}
+
+function card([question, topic, shown, caption, questionId], sides, strings) {
+  const title = element("h3", question);
+  const about = element("small", "", ...[topic, caption].filter(Boolean).map((text) => element("bdi", text)));
+  const columns = sides.map(([heading, parts]) => {
+    const text = element("p", "", ...parts.flatMap((part) => sentence(part, strings, questionId)));
+    // The browser does not look inside the sentences for the paragraph's direction.
+    for (const span of text.querySelectorAll("span, mark")) span.removeAttribute("dir");
+    return element("div", "", element("small", heading), text);
+  });
+  const prompt = element("details", "", element("summary", "What the model was shown"), element("p", shown));
+  const made = element("article", "", title, about, ...(shown ? [prompt] : []), ...columns);
+  made.dir = "ltr";
+  if (view === "review") made.querySelector("span").click();
+  return made;
 }
 
 async function showMore() {
@@ -81,5 +99,13 @@ function search() {
   showMore();
 }
 
+function show(name) {
+  view = list.className = name;
+  for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = button.dataset.view === name;
+  for (const note of document.querySelectorAll("[data-only]")) note.hidden = note.dataset.only !== name;
+  search();
+}
+
+for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => show(button.dataset.view);
 input.oninput = search;
 more.onclick = showMore;

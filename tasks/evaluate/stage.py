@@ -9,6 +9,7 @@ from ...annotators.answers.declines import declines_identity
 from ...annotators.cached import Judging
 from ...engines.checkpoint import find_checkpoint
 from ...engines.choose import open_engine
+from ...reports.card import write_model_card
 from ...reports.evaluation import compare
 from ...schemas.config import Config, Ingest
 from ...schemas.errors import InputError
@@ -84,6 +85,7 @@ def evaluate(run: Run, config: Config, job: Job) -> Outcome:
     write_json(run.path / "totals.json", totals[headline])  # For a comparison of several models.
     for path in (folder, run.path):
         write_json(path / "evaluation.json", result)
+    write_model_card(folder)
     counts = {name: part["topics"] for name, part in splits.items()}
     summary = f"{counts['test']} test and {counts['validation']} validation topics"
     return Outcome(summary, {"computed": sum(counts.values())}, measure.retry)
@@ -128,6 +130,15 @@ class _Measure:
         if count := self.config.sample.n * len(judged) - sum(len(before) for _, before, _ in answers):
             self.notes.append(
                 f"{count} answers of each model were left out, because those of one failed or had no verdict."
+            )
+        unfinished = [
+            sum(not own.sentences for _, *both in answers for own in both[side]) for side in range(2)
+        ]
+        if any(unfinished) and any(row["answers"] is not None or row["shown"] for row in judged):
+            self.notes.append(
+                "{} answers before training and {} after it have no whole sentence, and count as wrong.".format(
+                    *unfinished
+                )
             )
         measure_answers(sums, source, answers, self.config)
         return sums

@@ -1,6 +1,6 @@
 """The user's file as questions, each with its reference and any responses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -13,8 +13,10 @@ from ...schemas.config import Config, Ingest
 from ...schemas.errors import InputError
 from ...schemas.inputs import InputRow
 from ...schemas.logs import ALIASES, WRAPPERS, our_columns
+from ...schemas.tables import Row
 from ...store.corpus import Corpus, signature
-from ...store.keys import file_digest, key
+from ...store.keys import key
+from ...store.listing import digest_of
 from ...store.sources import column_name, is_hub_dataset, no_column, read_source
 from ...text.words import FUNCTION_WORDS, words
 from .question import Provided, Question
@@ -40,34 +42,38 @@ def forget_input() -> None:
 
 
 def read_rows(
-    source: str, settings: Ingest, verbatim: bool = False
+    source: str, settings: Ingest, verbatim: bool = False, marking: Sequence[str] = ()
 ) -> Iterator[tuple[str, InputRow, dict[str, Any]]]:
-    """Each row's place, its checked fields, and all its cells."""
-    columns = {name: column_name(column) for name, column in settings.columns}
+    """Each row's place, its checked fields, and all its cells. `marking` are further columns that make a row."""
+    columns = columns_of(settings)
     seen: dict[str, None] = {}
     asking = [columns["question"], columns["messages"], *ALIASES["question"], *ALIASES["messages"], *WRAPPERS]
+    asking += [columns[name] for name in marking]
     for place, cells in read_source(source, asking, settings.hub_config, settings.hub_split, verbatim):
         seen |= dict.fromkeys(cells)
-        try:
-            row = InputRow(**our_columns(cells, columns))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = f"{columns[str(problem['loc'][0])]}: " if problem["loc"] else ""
-            raise InputError(
-                f"{source}, {place}: {where}{problem['msg'].removeprefix('Value error, ')}."
-            ) from None
-        except ValueError as error:
-            raise InputError(f"{source}, {place}: {error}.") from None
-        except AttributeError, TypeError, KeyError, IndexError:
-            raise InputError(
-                f"{source}, {place}: its chat or its response has a form that we do not know."
-            ) from None
-        yield place, row, cells
+        yield place, checked_row(cells, columns, f"{source}, {place}"), cells
     if not seen:
         raise InputError(f"{source} has no rows.")
     for name, column in columns.items():
         if column not in seen and (column != name or name == "question" and seen.keys().isdisjoint(asking)):
             raise no_column(source, column, seen)
+
+
+def checked_row(cells: Row, columns: dict[str, str], where: str) -> InputRow:
+    try:
+        return InputRow(**our_columns(cells, columns))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        column = f"{columns[str(problem['loc'][0])]}: " if problem["loc"] else ""
+        raise InputError(f"{where}: {column}{problem['msg'].removeprefix('Value error, ')}.") from None
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from None
+    except AttributeError, TypeError, KeyError, IndexError:
+        raise InputError(f"{where}: its chat or its response has a form that we do not know.") from None
+
+
+def columns_of(settings: Ingest) -> dict[str, str]:
+    return {name: column_name(column) for name, column in settings.columns}
 
 
 @lru_cache(maxsize=1)
@@ -94,7 +100,10 @@ def _read(source: str, _digest: str, section: str, needs_reference: bool) -> Inp
             known = found.questions.setdefault(question_id, question)
             known.answers = row.answers if known.answers is None else known.answers
             known.provided += [Provided(*own, row.id) for own in row.provided()]
+    # An empty response is a response, unless the whole column is blank.
+    answered = any(own.text for question in found.questions.values() for own in question.provided)
     for question_id, question in list(found.questions.items()):
+        question.provided = question.provided if answered else []
         if not question.scored and any(own.score is not None for own in question.provided):
             raise InputError(
                 f"{source}, {places[question_id]}: only some responses to this question have scores."
@@ -122,7 +131,6 @@ def look_up(corpus: Corpus, topic: str, question: str, settings: Ingest) -> list
 
 
 def source_digest(source: str) -> str:
-    path = Path(source).expanduser()
     if is_hub_dataset(source):
         return _THIS_PROCESS  # It may have changed since the last run; `datasets` knows, and caches it.
-    return file_digest(path) if path.is_file() else ""
+    return digest_of(source) or ""

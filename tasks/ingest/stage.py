@@ -9,10 +9,13 @@ from ...schemas.errors import InputError
 from ...schemas.tables import Row
 from ...store.corpus import signature
 from ...store.keys import key, row_id, spelling
+from ...store.listing import is_documents
 from ...store.run import Run, Selection
 from ..base import Job, Outcome
 from .budget import Placed, embedder_identity, over_budget
 from .cutting import Cutter, cutting_identity
+from .folder import asking
+from .folder.reading import read_folder
 from .holdout import place
 from .question import Question
 from .reading import forget_input, read_input, source_digest
@@ -27,10 +30,11 @@ def identities(run: Run, config: Config) -> dict[str, Any]:
         return source.run.digests(_TABLES) | {
             "chosen": key(sorted(source.question_ids), source.with_provided)
         }
-    return {
+    written = {"questions": asking.identity(config)} if is_documents(source) else {}
+    return written | {
         "source": source,
         "content": source_digest(source),
-        "cutting": cutting_identity(config) if _has_contexts(run, source, config) else None,
+        "cutting": cutting_identity(config) if written or _has_contexts(run, source, config) else None,
         "corpus": config.ingest.corpus and signature(config.ingest.corpus),
         "embedder": embedder_identity(config),
         "needs_reference": config.score.method != "reward_model",
@@ -56,11 +60,14 @@ def ingest(run: Run, config: Config, job: Job) -> Outcome:
     sides = ", ".join(f"{splits[side]} {side}" for side in ("train", "validation", "test"))
     summary = f"{splits.total()} questions ({sides})"
     rows = list(run.rows("questions", ["origin", "passages_cut", "anchor"]))
-    if made := sum(row["origin"] != "input" for row in rows):
+    origins = Counter(row["origin"] for row in rows)
+    if origins["written"]:
+        summary += f"; {origins['written']} are written from the documents"
+    if made := origins["withheld"] + origins["swapped"]:
         summary += f"; {made} are asked again without their answer's passage"
     if cut := sum(bool(row["passages_cut"]) for row in rows):
         summary += f"; {cut} lost passages that did not fit"
-    if any(row["anchor"] for row in rows):
+    if any(row["anchor"] for row in rows) and not origins["written"]:
         summary += "; passages recur, so only each question's closest one stays on its side"
     if config.ingest.test_share and splits["train"] == splits.total() and not isinstance(source, Selection):
         summary += "; none could be held out, since questions that share a topic or a reference stay together"
@@ -68,7 +75,8 @@ def ingest(run: Run, config: Config, job: Job) -> Outcome:
 
 
 def _read(run: Run, source: str, config: Config) -> Counter[str]:
-    found = read_input(source, config)
+    is_folder = is_documents(source)
+    found = read_folder(run, source, config) if is_folder else read_input(source, config)
     forget_input()
     sides, topic_id = (
         place(found.questions, config.ingest.test_share),
@@ -81,7 +89,7 @@ def _read(run: Run, source: str, config: Config) -> Counter[str]:
     left_out = over_budget(run, config, placed)
     kept = {name: own for name, own in found.questions.items() if name not in left_out}
     asked = {name: (own, sides[name]) for name, own in kept.items()}
-    for name, own in unanswerable(kept, sides, config.ingest.unanswerable):
+    for name, own in unanswerable(kept, sides, 0 if is_folder else config.ingest.unanswerable):
         asked.setdefault(own.name, (own, sides[name]))
     document_ids: dict[str, str] = {}
     cutter, splits = Cutter(config), Counter()
@@ -102,7 +110,7 @@ def _read(run: Run, source: str, config: Config) -> Counter[str]:
             if (reference := question.reference) and reference not in document_ids:
                 document_ids[reference] = row_id(reference)
                 documents.add(document_id=document_ids[reference], text=reference)
-            row = _row(question, config)
+            row = question_row(question, config)
             questions.add(question_id=question_id, split=side, document_id=document_ids.get(reference), **row)
             splits[side] += 1
             for response in question.provided:
@@ -115,7 +123,7 @@ def _read(run: Run, source: str, config: Config) -> Counter[str]:
     return splits
 
 
-def _row(question: Question, config: Config) -> Row:
+def question_row(question: Question, config: Config) -> Row:
     return {
         "topic": question.topic or None,
         "question": question.text,

@@ -45,7 +45,7 @@ def expectations(run: Run, config: Config) -> dict[str, Expected]:
     for row, (sentences,) in run.by_question("sentences", sentences=["question_id"]):
         if row["answers"] is not None:
             found[row["question_id"]] = Expected(bool(row["answers"]), row["answers"], "answers")
-        elif sentences and needs_reader(row):
+        elif sentences and row["question"] and needs_reader(row):
             unread.append(row)
     return found | dict(_by_reader(run, config, unread)) if unread else found
 

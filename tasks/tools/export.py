@@ -14,8 +14,10 @@ from ...store.files import atomic, copy_file, read_json, write_json, write_text
 from ...store.keys import file_digest
 from ...store.lineage import lineage
 from ...store.run import Run
+from .correct import write_sheet
 
 _MANIFEST = ".factloom-export.json"
+_NEEDED = {"hub": {"pairs": "pair", "lists": "rank"}, "review": {"annotations": "annotate"}}
 _SIDES = ("chosen", "rejected")
 _SPEAKERS = {"user": "human", "assistant": "gpt", "tool": "observation"}
 
@@ -23,10 +25,10 @@ _SPEAKERS = {"user": "human", "assistant": "gpt", "tool": "observation"}
 def export(run: Run, name: str, out: Path) -> list[Path]:
     if name not in FORMATS:
         raise InputError(f"There is no format {name!r}. The formats are: {', '.join(FORMATS)}.")
-    for table, stage in (("pairs", "pair"), ("lists", "rank"))[: 2 if name == "hub" else 1]:
+    for table, stage in _NEEDED.get(name, {"pairs": "pair"}).items():
         if not ((entry := run.made(stage)) and run.holds(entry["inputs"])):
             raise InputError(f"There are no {table} yet. Missing stage: factloom {stage} {run.path}")
-    if not run.count("pairs"):
+    if name != "review" and not run.count("pairs"):
         raise InputError(f"The run has no pairs. For the reasons: factloom inspect {run.path} dropped")
     earlier = read_json(out / _MANIFEST) if (out / _MANIFEST).exists() else {}
     if earlier.get("format") != name and (out.is_file() or any(out.glob("*"))):
@@ -146,4 +148,5 @@ FORMATS: dict[str, Callable[[Run, Path], None]] = {
     "llama-factory": _llama_factory,
     "mask-dpo": _mask_dpo,
     "hub": _hub,
+    "review": write_sheet,
 }

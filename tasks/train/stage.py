@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from ...engines.checkpoint import find_checkpoint
+from ...reports.card import write_model_card
 from ...schemas.config import Config
 from ...store import models
 from ...store.files import copy_file, read_json, read_rows, write_json
@@ -32,6 +33,7 @@ def train(run: Run, config: Config, job: Job) -> Outcome:
         note = f"; kept round {best['round']} (validation scores {scores})"
     copy_file(folder / "training.parquet", run.file("training"))
     copy_file(folder / "dropped" / "train.parquet", run.drops_file("train"))
+    write_model_card(folder)
     models.make_current(run, folder.name)
     log = list(read_rows(run.file("training")))
     last = [row["loss"] for row in log if all(row[name] == log[-1][name] for name in ("objective", "epoch"))]

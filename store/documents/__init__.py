@@ -1,0 +1,1 @@
+"""Read documents as Markdown, with their titles, headings and tables."""

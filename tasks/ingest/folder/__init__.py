@@ -1,0 +1,1 @@
+"""Questions for a folder of documents that has none."""
