@@ -46,10 +46,11 @@ def _as_list(value: Any) -> Any:
         raise ValueError(
             f"the comma in {listed} may mark decimals or thousands; write it with a point, or without"
         )
-    try:
-        return float(listed.replace(",", "."))
-    except ValueError:
-        raise ValueError('expected a list, which a cell holds as JSON, such as ["a", "b"]') from None
+    if not re.fullmatch(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?", listed):
+        raise ValueError(
+            f'{listed[:30]!r} is neither a number nor a list, which a cell holds as JSON, such as ["a", "b"]'
+        )
+    return float(listed.replace(",", "."))
 
 
 def _as_chat(value: Any) -> list[Message]:

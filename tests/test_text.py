@@ -151,3 +151,22 @@ def test_marks_carry_over_to_the_text_as_written():
 )
 def test_chinese_is_told_by_its_script(text, language):
     assert language_of(text) == language
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["", "over ", "about "]),
+            st.integers(-40, 120),
+            st.sampled_from(["", " km", " miles", " °C", " °F", " pounds", " kg", " pm"]),
+        ),
+        min_size=1,
+    )
+)
+def test_the_index_of_amounts_finds_what_reading_every_passage_does(amounts):
+    from factloom.text.numbers import Amounts, quantities
+
+    passages = [quantities("It is {}{}{}.".format(*own)) for own in amounts]
+    for amount in (own for found in passages for own in found):
+        expected = {number for number, found in enumerate(passages) if any(map(amount.holds, found))}
+        assert set(Amounts(passages).holding(amount)) == expected

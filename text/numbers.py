@@ -2,6 +2,9 @@
 
 import math
 import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _SMALL = (
@@ -85,6 +88,7 @@ _QUANTITY = re.compile(
     re.IGNORECASE,
 )
 _SHORT_YEAR = re.compile(r"(1\d|20)\d\d ?[-–/] ?$")
+_MOST_SLACK = 0.04
 _RANGE = re.compile(r" ?(?:[-–]|to|and) ?")
 
 
@@ -103,25 +107,51 @@ class Quantity(NamedTuple):
 
     def holds(self, other: Quantity) -> bool:
         """Whether a text that gives `other` bears this out."""
-        value, slack = other.value, 1e-9 * abs(self.value)
-        if self.kind and other.kind and (self.kind, self.size) != (other.kind, other.size):
-            # A pound is money or a weight.
-            kinds, sizes = zip(
-                *(
-                    ("mass", 0.45359) if own.kind == "pound" else (own.kind, own.size)
-                    for own in (self, other)
-                ),
-                strict=True,
-            )
-            if kinds[0] != kinds[1]:
-                return False
-            value = value * sizes[1] / sizes[0]
-            if self.kind == "heat":
-                value = value + 32 if self.size < 1 else value - 32 * 5 / 9
-            slack = min(max(self.rounding, 0.005 * abs(value)), 0.04 * abs(value))
-        elif "clock" in (self.kind, other.kind) and self.kind != other.kind:
-            return False
+        value, slack = self.in_own_unit(other), 1e-9 * abs(self.value)
+        if self._converts(other):
+            slack = min(max(self.rounding, 0.005 * abs(value)), _MOST_SLACK * abs(value))
         return self.low - slack <= value <= self.high + slack
+
+    def in_own_unit(self, other: Quantity) -> float:
+        """The other's value, or NaN if it measures something else."""
+        if not self._converts(other):
+            return math.nan if "clock" in (self.kind, other.kind) and self.kind != other.kind else other.value
+        # A pound is money or a weight.
+        kinds, sizes = zip(
+            *(("mass", 0.45359) if own.kind == "pound" else (own.kind, own.size) for own in (self, other)),
+            strict=True,
+        )
+        value = other.value * sizes[1] / sizes[0] if kinds[0] == kinds[1] else math.nan
+        return value if self.kind != "heat" else value + 32 if self.size < 1 else value - 32 * 5 / 9
+
+    def _converts(self, other: Quantity) -> bool:
+        return bool(self.kind and other.kind) and (self.kind, self.size) != (other.kind, other.size)
+
+
+class Amounts:
+    """The quantities of many passages, in order of value, so that finding one does not mean reading them all."""
+
+    def __init__(self, passages: Iterable[Iterable[Quantity]]) -> None:
+        self._by_unit: dict[tuple[str | None, float], list[tuple[Quantity, int]]] = defaultdict(list)
+        for own, number in sorted(
+            ((own, n) for n, found in enumerate(passages) for own in found), key=lambda e: e[0].value
+        ):
+            self._by_unit[own.kind, own.size].append((own, number))
+
+    def holding(self, amount: Quantity) -> Iterator[int]:
+        """The numbers of the passages that bear it out."""
+        for entries in self._by_unit.values():
+            share = 2 * _MOST_SLACK if amount._converts(entries[0][0]) else 1e-8
+            margin = share * max(abs(amount.low), abs(amount.high))
+            if not math.isnan(amount.in_own_unit(entries[0][0])):
+                first, last = (
+                    find(entries, edge, key=lambda entry: amount.in_own_unit(entry[0]))
+                    for find, edge in (
+                        (bisect_left, amount.low - margin),
+                        (bisect_right, amount.high + margin),
+                    )
+                )
+                yield from (entries[at][1] for at in range(first, last) if amount.holds(entries[at][0]))
 
 
 def quantities(text: str) -> list[Quantity]:

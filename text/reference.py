@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .numbers import Quantity, quantities
+from .numbers import Amounts, Quantity, quantities
 from .passages import passages, with_month_names
 from .search import Index
 from .standalone import plain, resolve, subject_of
@@ -37,6 +37,10 @@ class Reference:
     def quantities(self) -> list[list[Quantity]]:
         """Those of each passage."""
         return [quantities(passage) for passage in self.readable]
+
+    @cached_property
+    def amounts(self) -> Amounts:
+        return Amounts(self.quantities)
 
     def rarity(self, term: str) -> float:
         """1 for a term found in at most one passage, falling towards 0 for one found in all."""

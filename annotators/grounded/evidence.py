@@ -87,13 +87,10 @@ def _cover(claim: str, reference: Reference, similarity: dict[int, float], budge
     while len(chosen) < budget.passages and size() < budget.most:
         wanted -= reference.passage_terms[chosen[-1]]
         amounts = [own for own in amounts if not any(map(own.holds, reference.quantities[chosen[-1]]))]
-        holding = (
-            number for number, own in enumerate(reference.quantities) if any(map(amounts[0].holds, own))
-        )
         options = [
             *similarity,
             *reference.search(sorted(wanted), 4),
-            *(islice(holding, 2) if amounts else ()),
+            *(islice(reference.amounts.holding(amounts[0]), 2) if amounts else ()),
         ]
         best = max(options, key=lambda n: gain(n) and gain(n) + similarity.get(n, 0) / 2)
         if gain(best) < _LEAST_GAIN:

@@ -55,7 +55,7 @@ def reading_of(statement: Statement, reference: Reference, numbers: list[int], a
         places = [
             (number, own) for number in numbers for own in reference.quantities[number] if amount.holds(own)
         ]
-        anywhere = places or any(amount.holds(own) for passage in reference.quantities for own in passage)
+        anywhere = places or any(True for _ in reference.amounts.holding(amount))
         flags[amount.start : amount.end] = (
             Flag.VALUE_IN_EVIDENCE if places else Flag.VALUE_IN_REFERENCE if anywhere else Flag.VALUE_NOWHERE
         )

@@ -1,6 +1,7 @@
 """A file of any kind that we read, as a title and Markdown."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,9 +39,11 @@ def read_document(file: Path) -> Document:
         raise Unreadable(file, "unreadable_file", str(error) or type(error).__name__) from None
     if not any(map(str.isalnum, text)):
         raise Unreadable(file, "no_text", "it has no text; a scan needs OCR first")
-    heading = re.match(r"# (.+)", text.strip())
+    lines = unicodedata.normalize("NFC", text).replace("\xa0", " ").splitlines()
+    text = re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, lines))).strip()
+    heading = re.match(r"# (.+)", text)
     title = heading[1] if heading else title or re.sub(r"[_-]+", " ", file.name.partition(".")[0])
-    return Document(" ".join(title.split()), re.sub(r"\n\s*\n", "\n\n", text.replace("\xa0", " ")).strip())
+    return Document(" ".join(title.split()), text)
 
 
 def _read(file: Path) -> tuple[str, str]:
