@@ -22,6 +22,20 @@ def config(*settings: str) -> Config:
     return load_config(settings=settings)
 
 
+def for_trl(name: str = MODEL, float32: bool = True) -> dict[str, Any]:
+    """DPOTrainer's two models, on the matrix library that our trainer uses."""
+    from transformers import AutoModelForCausalLM
+
+    from factloom.engines.hf import onednn
+
+    models = {
+        own: AutoModelForCausalLM.from_pretrained(name, dtype="float32") for own in ("model", "ref_model")
+    }
+    for model in models.values() if float32 else ():
+        onednn.for_training(model)
+    return models
+
+
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     started = time.perf_counter()
     return work(*arguments), time.perf_counter() - started

@@ -31,19 +31,14 @@ def rows(file: Path, count: int) -> Iterator[list[object]]:
         ours, _ = measured(factloom("run", source, "--out", run.path, "--until=train", settings=settings))
         theirs, _ = measured([sys.executable, Path(__file__).with_name("plain.py"), source, out])
         stages = [run.record()["stages"][stage]["seconds"] for stage in _STAGES]
-        yield [f"{count} of {file.stem}", "plain.py", *read_json(out / "figures.json"), theirs, ""]
-        yield [
-            f"{count} of {file.stem}",
-            "factloom",
-            *stages,
-            run.count("pairs"),
-            ours,
-            f"{theirs / ours:.2f}",
-        ]
+        *seconds, pairs = read_json(out / "figures.json")
+        name, own = f"{count} of {file.stem}", run.count("pairs")
+        yield [name, "plain.py", *seconds, pairs, theirs, ""]
+        yield [name, "factloom", *stages, own, ours, f"{own / ours / (pairs / theirs):.2f}"]
 
 
 if __name__ == "__main__":
-    header = ["Questions", "Program", *(f"{stage}, s" for stage in _STAGES), "Pairs", "In all, s", "Ratio"]
+    header = ["Questions", "Program", *(f"{stage}, s" for stage in _STAGES), "Pairs", "In all, s"]
     # References of a paragraph, and of several passages.
-    cases = ((_DEMO, 12), (Path(sys.argv[1], "questions/asqa.jsonl"), 40))
-    show(header, (row for case in cases for row in rows(*case)))
+    cases = ((_DEMO, 12), (Path(sys.argv[1], "questions/asqa.jsonl"), 20))
+    show([*header, "Ratio of pairs a second"], (row for case in cases for row in rows(*case)))

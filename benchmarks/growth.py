@@ -70,15 +70,14 @@ def evidence(annotator: Grounded, rows: Rows) -> float:
 
 
 def table(article: str) -> Iterator[list[object]]:
+    inputs = cases(article)
+    # Before any model loads here, since a child's peak memory starts from its parent's.
+    taken = {name: [stages(rows(n)) for n in (1, 10)] for name, rows in inputs.items()}
     annotator = Grounded(config())
     evidence(annotator, [{"reference": article[:2000], "response": article[:100]}])
-    for name, rows in cases(article).items():
-        (small, _), (large, memory) = (stages(rows(n)) for n in (1, 10))
-        found = (
-            [evidence(annotator, rows(n)) for n in (1, 10)]
-            if name.startswith(("Rows", "Numbers"))
-            else ["", ""]
-        )
+    for name, ((small, _), (large, memory)) in taken.items():
+        searched = name.startswith(("Rows", "Numbers"))
+        found = [evidence(annotator, inputs[name](n)) if searched else "" for n in (1, 10)]
         yield [name, small, large, memory, *found]
 
 

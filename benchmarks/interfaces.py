@@ -1,24 +1,28 @@
 """What each way of starting work adds to it: python benchmarks/interfaces.py DATA
 
-The work is small and needs no model. A run from the UI is timed from the request that its form sends.
+The runs are small and need no model. A run from the UI is timed from the request that its form sends.
 """
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from common import EXAMPLES, factloom, measured, show, timed
+from common import EXAMPLES, config, factloom, last_lines, measured, show, timed
 from prefect.deployments import run_deployment
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 from scale import SETTINGS, write_input
+
+import factloom as library
 
 
 @contextmanager
@@ -59,16 +63,42 @@ def rows(data: Path, folder: Path) -> Iterator[list[object]]:
     )
     commands = (whole, whole, factloom("pair", run, settings=[change]))
     typed = [measured(command)[0] for command in commands]
+    called = [timed(partial(run_here, source, folder / "here", more))[1] for more in ((), (), (change,))]
     with serving(folder):
         form = {"input": str(source), "out": served, "settings": list(SETTINGS), "until": "rank"}
         clicked = [from_ui("factloom/pipeline", **form) for _ in range(2)]
         clicked.append(from_ui("factloom-pair/pair", run_folder=served, settings=[change]))
-    yield from map(
-        list,
-        zip(("ingest to rank", "the same, with nothing to do", "pair alone"), typed, clicked, strict=True),
-    )
+    names = ("ingest to rank", "the same, with nothing to do", "another pairing")
+    yield from map(list, zip(names, typed, called, clicked, strict=True))
+
+
+def run_here(source: Path, out: Path, more: Sequence[str]) -> None:
+    library.run(source, out, until="rank", config=config(*SETTINGS, *more).model_dump(exclude_unset=True))
+
+
+def checks(data: Path, folder: Path) -> Iterator[list[object]]:
+    """With the default annotator. In Python its models are loaded already, by a call on another row."""
+    source, reward = data / "labelled/ragtruth_qa.jsonl", library.reward()
+
+    def rewarded(rows: list[Any]) -> None:
+        columns = {name: [row[name] for row in rows] for name in ("question", "reference")}
+        reward(completions=[row["response"] for row in rows], **columns)
+
+    for call in (library.check, rewarded):
+        call([json.loads(source.read_text().splitlines()[0])])
+    for count in (1, 64):
+        file = last_lines(source, count, folder)
+        rows = list(map(json.loads, file.read_text().splitlines()))
+        yield [
+            count,
+            measured(factloom("check", file))[0],
+            *(timed(call, rows)[1] for call in (library.check, rewarded)),
+        ]
 
 
 if __name__ == "__main__":
+    sys.path.append(str(EXAMPLES))
     with TemporaryDirectory() as scratch:
-        show(["1,000 sentences", "Command line, s", "UI, s"], rows(Path(sys.argv[1]), Path(scratch)))
+        places = Path(sys.argv[1]), Path(scratch)
+        show(["1,000 sentences", "Command line, s", "Python, s", "UI, s"], rows(*places))
+        show(["Responses", "factloom check, s", "check(), s", "reward(), s"], checks(*places))

@@ -12,6 +12,7 @@ from common import config, show, timed
 from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
 from factloom.tasks.tools.audit import read_labelled
+from factloom.text.language import language_of
 
 _LISTED = [
     {"token": token, "logprob": -1.0 - n}
@@ -44,6 +45,7 @@ def row(data: Path, name: str, port: int) -> list[object]:
         "annotate.llm.model=instant",
     )
     with open_annotator(config(*judge)) as annotator:
+        language_of(sentences[0].reference)  # Its model loads once for a process.
         list(judge_all(annotator, sentences[:2]))
         return [name, len(sentences), len(sentences) / timed(list, judge_all(annotator, sentences))[1]]
 

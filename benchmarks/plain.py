@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from common import MODEL
+from common import MODEL, for_trl
 from whole_reference import WholeReference
 
 from factloom.annotators.base import Sentence
@@ -77,7 +77,8 @@ def train(pairs: list[Any], out: str, model: str = MODEL, **options: Any) -> Non
         save_strategy="no",
         **options,
     )
-    trainer = trl.DPOTrainer(model, args=arguments, train_dataset=datasets.Dataset.from_list(pairs))
+    models = for_trl(model, float32=not _ON_GPU)
+    trainer = trl.DPOTrainer(**models, args=arguments, train_dataset=datasets.Dataset.from_list(pairs))
     trainer.train()
     trainer.save_model()
 

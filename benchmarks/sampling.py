@@ -13,7 +13,7 @@ from factloom.engines.base import Request
 from factloom.engines.choose import open_engine
 from factloom.store.sources import read_source
 
-_SAMPLES, _TOKENS, _TEMPERATURE = 8, 64, 0.8
+_SAMPLES, _TOKENS, _TEMPERATURE, _CONTEXT = 8, 64, 0.8, 1000
 _TURNS = (0, 1, 1, 0)  # Ours and the peer's, so that a drift in the machine's speed favours neither.
 _HEADER = ["Engine", "Sequences", "Tokens/s", "Peer", "Ratio", "Mean length", "Peer"]
 
@@ -21,6 +21,14 @@ _HEADER = ["Engine", "Sequences", "Tokens/s", "Peer", "Ratio", "Mean length", "P
 def prompts(data: Path, count: int) -> list[Any]:
     rows = islice(read_source(str(data / "questions/asqa.jsonl"), ["question"]), count)
     return [[{"role": "user", "content": row["question"]}] for _, row in rows]
+
+
+def with_context(data: Path, engine: Any, count: int) -> list[Any]:
+    rows = islice(read_source(str(data / "questions/articles.jsonl"), ["question"]), count)
+    cut = ((engine.chat.encode(row["reference"][:12000])[:_CONTEXT], row["question"]) for _, row in rows)
+    return [
+        [{"role": "user", "content": f"{engine.chat.decode(own)}\n\n{question}"}] for own, question in cut
+    ]
 
 
 def ours(engine: Any, asked: list[Any], tokens: int = _TOKENS) -> list[int]:
@@ -45,9 +53,9 @@ def row(name: str, engine: Any, peer: Any, asked: list[Any], reset: Any = lambda
 def on_transformers(data: Path) -> None:
     from transformers import AutoModelForCausalLM
 
-    from factloom.engines.hf.loading import best_device, inference_dtype
+    from factloom.engines.hf.loading import for_inference, inference_dtype
 
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=inference_dtype()).to(best_device())
+    model = for_inference(AutoModelForCausalLM.from_pretrained(MODEL, dtype=inference_dtype()))
     chosen = config("sample.engine=transformers")
     with open_engine(chosen, chosen.sample) as engine:
 
@@ -64,7 +72,9 @@ def on_transformers(data: Path) -> None:
             written = output[:, inputs["input_ids"].shape[1] :] != engine.chat.end_token
             return (written.sum(dim=1) + 1).clamp(max=_TOKENS).tolist()
 
-        show(_HEADER, (row("transformers", engine, generate, prompts(data, count)) for count in (2, 12)))
+        cases = [("transformers", prompts(data, count)) for count in (2, 12)]
+        cases.append(("transformers, with a context", with_context(data, engine, 1)))
+        show(_HEADER, (row(name, engine, generate, asked) for name, asked in cases))
 
 
 def on_vllm(data: Path) -> None:

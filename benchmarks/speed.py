@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("end_to_end", "sampling", "annotating", "training", "interfaces", "scale")
+PARTS = ("end_to_end", "sampling", "annotating", "judging", "training", "interfaces", "scale", "growth")
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not Path(sys.argv[1], "questions").is_dir():

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from common import MODEL, config, show, timed
+from common import MODEL, config, for_trl, show, timed
 
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
@@ -69,7 +69,7 @@ def ours(pairs: list[Any], precision: str, folder: str, _: dict[str, Any]) -> tu
 def theirs(pairs: list[Any], precision: str, folder: str, options: dict[str, Any]) -> tuple[float, float]:
     import datasets
     import trl
-    from transformers import AutoModelForCausalLM, PrinterCallback
+    from transformers import PrinterCallback
 
     datasets.disable_progress_bars()
     prompts = len({pair["question_id"] for pair in pairs})
@@ -91,8 +91,8 @@ def theirs(pairs: list[Any], precision: str, folder: str, options: dict[str, Any
         **options,
     )
     dataset = datasets.Dataset.from_list(pairs).select_columns(["prompt", "chosen", "rejected"])
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    trainer = trl.DPOTrainer(model, args=arguments, train_dataset=dataset)
+    models = for_trl(float32=precision == "float32" and not torch.cuda.is_available())
+    trainer = trl.DPOTrainer(**models, args=arguments, train_dataset=dataset)
     trainer.remove_callback(PrinterCallback)
     return timed(trainer.train)[1], _peak_gigabytes()
 

@@ -54,7 +54,7 @@ class Engine(Section):
     batch_size: Annotated[int, RESOURCE] = Field(default=128, ge=1)
     """Sequences at a time on transformers."""
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
-    """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU, where batching then changes no text."""
+    """On transformers. `auto` is bfloat16 on a GPU and float32 on a CPU."""
     base_url: str | None = None
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`."""
     served_model: str | None = None

@@ -27,7 +27,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from factloom.annotators import Annotator, Sentence, Verdict
 from factloom.annotators.cached import judge_all
 from factloom.annotators.choose import open_annotator
-from factloom.annotators.grounded.deberta import Deberta, is_deberta_v3
+from factloom.annotators.grounded.deberta import own_pass
 from factloom.annotators.units import sentences_of
 from factloom.schemas.errors import FactloomError, InputError
 from factloom.text.sentences import split_sentences
@@ -103,9 +103,8 @@ def test_our_deberta_gives_the_logits_of_transformers(evidence):
     inputs = AutoTokenizer.from_pretrained(name)(
         [evidence, "It is."], TRUE[:2], padding=True, truncation=True, max_length=512, return_tensors="pt"
     )
-    assert is_deberta_v3(model)
     with torch.inference_mode():
-        torch.testing.assert_close(Deberta(model)(**inputs), model(**inputs).logits, rtol=0, atol=1e-3)
+        torch.testing.assert_close(own_pass(model)(**inputs), model(**inputs).logits, rtol=0, atol=1e-3)
 
 
 def test_other_checkers_plug_in_by_name():
@@ -366,7 +365,11 @@ def test_a_passing_failure_counts_as_neither_and_is_tried_again(tmp_path, script
     settings = ("annotate.annotator=anah", *scripted.settings("annotate.llm"), "annotate.llm.retries=0")
     assert run_rows(tmp_path, answered(1), *settings)["annotate"]["counts"]["failed"] == 1
     scripted.reply = lambda body: "<No Facts>"
-    assert run_rows(tmp_path, answered(1), *settings)["annotate"]["counts"] == {"computed": 1, "no_fact": 7}
+    assert run_rows(tmp_path, answered(1), *settings)["annotate"]["counts"] == {
+        "computed": 1,
+        "corrected": 0,
+        "no_fact": 7,
+    }
 
 
 @pytest.mark.parametrize("model", ["google/flan-t5-small", SMOL])

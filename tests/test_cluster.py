@@ -1,11 +1,14 @@
 """A local Ray cluster with two workers."""
 
 import pytest
-from support import DEMO, answered, factloom, run_rows, run_stages, sets, stored, table, write_lines
+from support import answered, factloom, run_rows, run_stages, sets, stored, table, unanswered, write_lines
 
 from factloom.runtime.chain import Chain
 from factloom.runtime.commands import run_stage
+from factloom.runtime.graph import SHARDED
+from factloom.runtime.workers import fill_shard
 from factloom.store.run import Run
+from factloom.tasks.base import Shard
 
 pytestmark = pytest.mark.slow
 
@@ -29,11 +32,10 @@ class Mortal(Overlap):
 '''
 
 
-def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_path):
+def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_path, talker):
     (tmp_path / "mortal.py").write_text(MORTAL)
-    source = write_lines(tmp_path / "a.jsonl", DEMO[:4])
-    common = ("sample.engine=transformers", "sample.n=2", "sample.max_tokens=40")
-    run_stages(source, tmp_path / "one", *common, "annotate.annotator=overlap:Overlap", until="annotate")
+    source = write_lines(tmp_path / "a.jsonl", unanswered(6))
+    run_stages(source, tmp_path / "one", *talker, "annotate.annotator=overlap:Overlap", until="annotate")
     mortal = ("annotate.annotator=mortal:Mortal", f"annotate.options.folder={tmp_path}")
     factloom(
         "run",
@@ -42,7 +44,7 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_pa
         "two",
         "--until",
         "annotate",
-        *sets(*common, *mortal, "ray.address=local"),
+        *sets(*talker, *mortal, "ray.address=local"),
         cwd=tmp_path,
     )
     assert len(list(tmp_path.glob("*.pid"))) == 3
@@ -52,15 +54,22 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_pa
 
 
 def test_the_sides_of_an_evaluation_are_shared_out_too(tmp_path, talker):
-    for name in ("one", "two"):
+    """Without Ray, which would start four times: the test above covers what it does with a stage."""
+    shared = []
+
+    class InTwo(Chain):
+        def spreader(self, stage, run, config):
+            def spread():
+                shared.append((run.path.name, stage.name))
+                for number in range(2):
+                    fill_shard(stage.name, Run(run.path, run.root), config, Shard(number, 2))
+
+            return spread if stage.name in SHARDED else None
+
+    for name, chain in {"one": Chain(), "two": InTwo()}.items():
         (tmp_path / name).mkdir()
         run_rows(tmp_path / name, answered(12), *talker, "ingest.test_share=0.5", until="train")
-    run_stage(Chain(), "evaluate", Run(tmp_path / "one/run"), [])
-    factloom("evaluate", tmp_path / "two/run", *sets("ray.address=local"))
+        run_stage(chain, "evaluate", Run(tmp_path / name / "run"), [])
     one, two = (stored(tmp_path / name / "run", "evaluation.json") for name in ("one", "two"))
     assert (one["before"], one["after"]) == (two["before"], two["after"])
-    # A part for each worker and each side.
-    assert [len(list(tmp_path.glob(f"{name}/run/cache/sample/*.parquet"))) for name in ("one", "two")] == [
-        2,
-        4,
-    ]
+    assert shared == [(side, stage) for side in ("before", "after") for stage in ("sample", "annotate")]

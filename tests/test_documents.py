@@ -65,6 +65,11 @@ def test_each_kind_keeps_its_title_headings_and_table_and_nothing_else(tmp_path,
     assert Corpus(str(tmp_path)).search(["Porto"], 1) == [MARKDOWN]
 
 
+def test_a_page_without_a_head_does_not_say_its_title_twice(tmp_path):
+    (tmp_path / "a.html").write_text(f"<!doctype html><title>Kettles</title><p>{PROSE}")
+    assert read_document(tmp_path / "a.html") == ("Kettles", PROSE)
+
+
 def test_a_long_table_is_cut_between_rows_under_its_header():
     rows = [f"| Kettle {n} | {n} litres |" for n in range(100)]
     found = list(chunks("Kettles", "\n".join(["## Sizes", "| Model | Volume |", "| --- | --- |", *rows])))

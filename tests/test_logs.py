@@ -253,7 +253,8 @@ def test_the_id_and_the_whole_prompt_reach_each_table_and_export(tmp_path, cli):
             *(turn.get("content", turn.get("value")) for turn in row[column]),
         ]
         assert (row["id"], said) == ("1007", [turn["content"] for turn in CHAT])
-    assert "Use trl" in cli("export", run, "--format", "mask-dpo", "--out", tmp_path / "mask", code=2)
+    cli("export", run, "--format", "mask-dpo", "--out", tmp_path / "mask")
+    assert json.loads((tmp_path / "mask/train.jsonl").read_text().splitlines()[0])["prompt"] == CHAT
     assert "The written “39 km.” over response 1" in cli("inspect", run, "--question", "1007")
 
 

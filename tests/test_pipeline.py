@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_trains_a_real_model_and_a_second_run_loads_none(tmp_path):
     # The demo's own settings take minutes, so this is a smaller one.
-    smaller = sets("sample.n=2", "sample.max_tokens=24", "ingest.budget=12", "ingest.test_share=0.1")
+    smaller = sets("sample.n=2", "sample.max_tokens=24", "ingest.budget=4", "ingest.test_share=0.1")
     done = factloom("demo", *smaller, cwd=tmp_path)
     for part in (
         "Chosen (score",

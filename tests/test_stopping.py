@@ -126,7 +126,7 @@ def test_a_killed_serve_takes_its_server_with_it(tmp_path):
         )
     wait_until(lambda: "Serving" in log.read_text())
     children = process.children(recursive=True)
-    assert any("server" in child.cmdline() for child in children)
+    assert any(own.status == "LISTEN" for child in children for own in child.net_connections())
     process.kill()
     left = survivors(children, 60)
     kill(left)

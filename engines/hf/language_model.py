@@ -126,7 +126,7 @@ class LanguageModel:
 
 
 class _Sampler:
-    """Each request draws from its own seed, so its text does not depend on the batch."""
+    """Each request draws from its own seed, so its text does not depend on the batch, rounding aside."""
 
     def __init__(self, requests: list[Request], device: torch.device) -> None:
         self.steps = max(request.max_tokens for request in requests)

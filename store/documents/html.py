@@ -8,7 +8,7 @@ from markdownify import MarkdownConverter
 _NOT_CONTENT = (
     "script, style, noscript, template, svg, nav, aside, footer, button, select, body > header:not(:has(h1)), "
     "[role=navigation], [role=banner], [role=contentinfo], [hidden], [aria-hidden=true], "
-    ".nav, .navbar, .sidebar, .breadcrumb, .breadcrumbs, .headerlink, #nav, #sidebar, #footer, head"
+    ".nav, .navbar, .sidebar, .breadcrumb, .breadcrumbs, .headerlink, #nav, #sidebar, #footer, head, title"
 )
 _CONVERTER = MarkdownConverter(
     heading_style="atx",
