@@ -1,6 +1,6 @@
 """How much of what a LoRA run learnt is in the model that it saved: python benchmarks/margin.py RUN
 
-The margin is the mean over the run's pairs of chosen's gain in log-probability less rejected's. Plain transformers
+The margin is the mean over the run's first pairs of chosen's gain in log-probability less rejected's. Plain transformers
 and PEFT load each model and compute in float32, so only the stored weights differ.
 """
 
@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from factloom.engines.hf.rounding import narrow
 from factloom.store.run import Run
 
-_PAIRS = 12
+_PAIRS = 3
 
 
 @torch.no_grad()

@@ -360,6 +360,18 @@ def test_a_users_prompts_replace_ours_and_change_the_key(tmp_path, scripted):
         anah(scripted, [], f"annotate.prompts={file}")
 
 
+def test_prompts_come_from_a_python_file_with_the_anah_authors_functions(tmp_path, scripted):
+    (file := tmp_path / "anahv2_prompt.py").write_text(
+        "fact_check_prompt = lambda question, text, language: f'<No Facts>? {language} {text}'\n"
+        "reference_check_prompt = lambda question, reference, text, language: f'Quote {reference}'\n"
+        "hallucination_check_prompt = lambda question, quoted, text, language: f'<Unverifiable>? {quoted}'\n"
+    )
+    answers = ["<Facts Present>", TRUE[1], "<No Hallucination>"]
+    assert judged(anah(scripted, answers, f"annotate.prompts={file}"), TRUE[0])[0].label == "supported"
+    asked = [turn["content"] for turn in scripted.requests[-1]["messages"][::2]]
+    assert asked == [f"<No Facts>? en {TRUE[0]}", f"Quote {RIVER}", f"<Unverifiable>? {TRUE[1]}"]
+
+
 def test_a_passing_failure_counts_as_neither_and_is_tried_again(tmp_path, scripted):
     scripted.reply = lambda body: (503, b"{}") if "Salmon" in str(body) else "<No Facts>"
     settings = ("annotate.annotator=anah", *scripted.settings("annotate.llm"), "annotate.llm.retries=0")

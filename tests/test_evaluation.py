@@ -163,27 +163,28 @@ def test_short_answers_and_premises_are_graded():
     assert premise("Because it is.", "0") == {"sound_premises": 1, "sound_denied": False}
 
 
-def test_perplexity_and_ranks_equal_a_plain_calculation(tiny):
+@pytest.mark.parametrize("name", ["llama", "bloom"], ids=["packed", "padded"])
+def test_perplexity_and_ranks_equal_a_plain_calculation(tiny, name):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     from factloom.engines.hf.likelihood import likelihoods
     from factloom.schemas.sections import Model
 
-    prompt, tokenizer = [{"role": "user", "content": "Hi"}], AutoTokenizer.from_pretrained(tiny["llama"])
-    found = dict(
-        likelihoods(Model(model=str(tiny["llama"])), [(prompt, TRUE[0]), (prompt, RIVER)], "float32")
-    )[0]
-    start, answer = (
-        tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"],
-        tokenizer.encode(TRUE[0]),
-    )
-    labels = torch.tensor([[-100] * len(start) + answer])
-    loss = AutoModelForCausalLM.from_pretrained(tiny["llama"])(
-        torch.tensor([start + answer]), labels=labels
-    ).loss
-    assert found["surprise"] / found["read"] == pytest.approx(loss.item(), rel=1e-4)
-    assert found["shifted"] == len(answer)
+    model, tokenizer = (own.from_pretrained(tiny[name]) for own in (AutoModelForCausalLM, AutoTokenizer))
+    # One answer starts another, so the prefix that they share goes past the prompt.
+    asked = [
+        ([{"role": "user", "content": said}], text) for said in ("Hi", "So?") for text in (TRUE[0], RIVER)
+    ]
+    found = dict(likelihoods(Model(model=str(tiny[name])), asked, "float32"))
+    for index, (prompt, text) in enumerate(asked):
+        start, answer = (
+            tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"],
+            tokenizer.encode(text),
+        )
+        loss = model(torch.tensor([start + answer]), labels=torch.tensor([[-100] * len(start) + answer])).loss
+        assert found[index]["surprise"] / found[index]["read"] == pytest.approx(loss.item(), rel=1e-4)
+        assert found[index]["shifted"] == len(answer)
 
 
 def test_probe_pairs_only_what_is_known_sometimes_and_mixes_at_the_ratio(tmp_path, scripted, tiny):

@@ -176,6 +176,15 @@ def test_onednn_is_left_alone_if_it_disagrees_with_torch(monkeypatch):
     assert "forward" not in vars(layer)
 
 
+def test_weights_are_not_held_twice_where_memory_is_short(monkeypatch):
+    monkeypatch.setattr(onednn, "main_memory", lambda: 100)
+    layer, rows = torch.nn.Linear(8, 6), torch.ones(2, 8)
+    expected = layer(rows)
+    onednn.prepack(layer, torch.float32)
+    assert not any(own.is_mkldnn for own in getattr(layer.forward, "keywords", {}).values())
+    torch.testing.assert_close(layer(rows), expected)
+
+
 def test_the_checker_stops_if_its_own_pass_disagrees_with_transformers(tmp_path, monkeypatch):
     from factloom.annotators.grounded import deberta
 

@@ -7,13 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..devices import main_memory
+
 _operations: Any = torch.ops.mkldnn
 
 
 def prepack(model: torch.nn.Module, *dtypes: torch.dtype) -> None:
     """For inference: weights in oneDNN's layout are up to 1.5 times as fast again on small batches."""
-    for layer in _layers(model, *dtypes):
-        packed = _operations._reorder_linear_weight(layer.weight.detach(), 128)
+    layers = _layers(model, *dtypes)
+    # They are a second copy, since an architecture may read a layer's own weight.
+    roomy = 4 * sum(layer.weight.nbytes for layer in layers) < main_memory()
+    for layer in layers:
+        weight = layer.weight.detach()
+        packed = _operations._reorder_linear_weight(weight, 128) if roomy else weight
         layer.forward = partial(_linear, weight=packed, bias=layer.bias)
 
 
