@@ -16,7 +16,7 @@ if __name__ == "__main__":
     for _, row in read_source(str(Path(sys.argv[1], "questions/articles.jsonl")), ["question"]):
         (folder / f"{key(row['topic'])}.md").write_text(f"# {row['topic']}\n\n{row['reference']}")
     run = Run(Path(sys.argv[2], "run"))
-    entry = run_pipeline(Chain(), str(folder), run, None, ["ingest.budget=120", *sys.argv[3:]], "ingest")[
+    entry = run_pipeline(Chain(), str(folder), run, None, ["ingest.budget=100", *sys.argv[3:]], "ingest")[
         "ingest"
     ]
     print(entry["summary"], entry["dropped"], f"{entry['seconds']} s")

@@ -366,10 +366,10 @@ def test_prompts_come_from_a_python_file_with_the_anah_authors_functions(tmp_pat
         "reference_check_prompt = lambda question, reference, text, language: f'Quote {reference}'\n"
         "hallucination_check_prompt = lambda question, quoted, text, language: f'<Unverifiable>? {quoted}'\n"
     )
-    answers = ["<Facts Present>", TRUE[1], "<No Hallucination>"]
+    answers = ["<Facts Present>", TRUE[0], "<No Hallucination>"]
     assert judged(anah(scripted, answers, f"annotate.prompts={file}"), TRUE[0])[0].label == "supported"
     asked = [turn["content"] for turn in scripted.requests[-1]["messages"][::2]]
-    assert asked == [f"<No Facts>? en {TRUE[0]}", f"Quote {RIVER}", f"<Unverifiable>? {TRUE[1]}"]
+    assert asked == [f"<No Facts>? en {TRUE[0]}", f"Quote {RIVER}", f"<Unverifiable>? {TRUE[0]}"]
 
 
 def test_a_passing_failure_counts_as_neither_and_is_tried_again(tmp_path, scripted):
