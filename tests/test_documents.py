@@ -94,6 +94,10 @@ def test_a_question_stands_alone(question, alone):
 def test_a_question_with_an_invented_premise_or_its_own_answer_is_unsound():
     assert questions.rests_on("Who designed the Kestrel kettle?", "Zoë Lind", PROSE)
     assert not questions.rests_on("Who sold the Kestrel kettle to Japan?", "Zoë Lind", PROSE)
+    assert not questions.rests_on(
+        "Who designed the Kestrel kettle made in a small Lisbon factory?", "Zoë Lind", PROSE
+    )
+    assert not questions.rests_on("Who designed the Kestrel kettle?", "Acme", PROSE, "Acme")
     assert not questions.rests_on("Which kettle did Zoë Lind design?", "Zoë Lind", PROSE)
 
 

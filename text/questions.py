@@ -16,7 +16,7 @@ _LEANS = re.compile(
     r"|passage|text|sentence|paragraph|context|statement|mentioned|described|following|author|according)\b|文中|上文|[这他她它该此]"
 )
 _SEVERAL = re.compile(r"(?i)\?.|\b(?:and|or) (?:who|what|which|when|where|why|how)\b")
-_NAMES = re.compile(r"(?<=\s)[\"“]?[A-Z]\w|\d")
+_NAMES = re.compile(r"(?<=\s)[\"“]?[A-Z]\w+|\d[\d,.]*")
 # Words by which a question asks for a kind of thing, and which its passage need not have.
 _KINDS = frozenset(
     terms(
@@ -39,13 +39,16 @@ def asks_for_a_fact(question: str) -> bool:
     return bool(_ASKS.match(question)) and len(words(question)) <= _MOST_WORDS
 
 
-def rests_on(question: str, answer: str, passage: str) -> bool:
-    """The passage has its answer and nearly all that it takes for granted, and it does not give its answer away."""
-    own, known = set(terms(question)) - _KINDS, set(terms(passage))
+def rests_on(question: str, answer: str, fact: str, heading: str = "") -> bool:
+    """The fact has its answer, its names and nearly all else that it assumes. It does not give its answer away."""
+    own, known = set(terms(question)) - _KINDS, set(terms(f"{heading} {fact}"))
     allowed = len(own) // (3 if re.search(f"[{CJK}]", question) else 5)
     new = set(terms(answer)) - set(terms(question))
     return (
-        contains(passage, answer) and len(own - known) <= allowed and 2 * len(new) > len(set(terms(answer)))
+        contains(fact, answer)
+        and known.issuperset(terms(" ".join(_NAMES.findall(question))))
+        and len(own - known) <= allowed
+        and 2 * len(new) > len(set(terms(answer)))
     )
 
 

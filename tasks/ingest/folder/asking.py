@@ -20,7 +20,7 @@ from ....text.words import PARTICULAR, contains, terms, words
 from ...base import require_most
 from ...score.expecting import answers_in, reader_identity
 
-_VERSION = 1
+_VERSION = 2
 _TOKENS, _TEMPERATURE = 40, 0.6
 # Tries for each question that is wanted, in turns. A passage that has enough takes no part in the later ones.
 _TRIES = (2, 3)
@@ -114,7 +114,7 @@ def _checked(run: Run, config: Config, drafts: list[_Draft]) -> Iterator[tuple[C
         own
         for own in dict.fromkeys(drafts)
         if questions.stands_alone(own.question, own.chunk.heading)
-        and questions.rests_on(own.question, own.answer, f"{own.chunk.heading} {own.fact}")
+        and questions.rests_on(own.question, own.answer, own.fact, own.chunk.heading)
         and (not english(own) or questions.asks_for_a_fact(own.question))
     ]
     readable = [own for own in drafts if config.score.reader or english(own)]
