@@ -91,6 +91,8 @@ def test_a_verdict_is_corrected_in_the_report(tmp_path, cli, page):
 
 @pytest.mark.slow
 def test_tuning_is_kept_only_if_it_is_better_on_other_topics(tmp_path, cli):
+    from factloom.annotators.grounded.annotator import _threshold, adapter_file
+
     def labelled(is_wrong):
         """This user takes any price for a hallucination, whatever the reference says."""
         rows = [
@@ -119,3 +121,4 @@ def test_tuning_is_kept_only_if_it_is_better_on_other_topics(tmp_path, cli):
     ]
     run_rows(tmp_path, rows, "annotate.annotator=grounded", setting, until="annotate")
     assert [row["label"] == "supported" for row in table(tmp_path / "run", "annotations")] == [False, True]
+    assert (_threshold(out), _threshold(adapter_file("english"))) == (0.5, 0.25)

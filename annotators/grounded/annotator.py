@@ -150,9 +150,10 @@ class Grounded(Annotator):
         found = dict(learnt([check.reading for check in checks])) if checks else {}
         found |= dict(self._second_opinions(name, checks, found))
         verdicts: dict[int, list[Verdict]] = defaultdict(list)
+        threshold = _threshold(self.adapter_for(name))
         for place, check in enumerate(checks):
             verdict = _verdict(sentences[check.index], check, found[place])
-            verdicts[check.index].append(verdict if self.settings.checker else verdict.judged_at(_THRESHOLD))
+            verdicts[check.index].append(verdict if self.settings.checker else verdict.judged_at(threshold))
         for index, own in verdicts.items():
             yield (
                 index,
@@ -221,6 +222,12 @@ class Grounded(Annotator):
     @cached_property
     def _indexed(self) -> Any:
         return lru_cache(_CHUNK)(Reference)
+
+
+def _threshold(adapter: Path) -> float:
+    """An adapter that was tuned on mostly wrong sentences gives nearly all of them over the usual one."""
+    with safe_open(adapter, "numpy") as file:
+        return max(_THRESHOLD, float((file.metadata() or {}).get("hallucinated_share", 0)))
 
 
 def _verdict(sentence: Sentence, check: Check, found: Finding) -> Verdict:

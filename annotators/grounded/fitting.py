@@ -161,9 +161,9 @@ def chances(learnt: Learnt, prepared: Sequence[Prepared]) -> list[float]:
     return [found[index] for index in range(len(prepared))]
 
 
-def save(adapter: Adapter, model: str, file: Path) -> None:
+def save(adapter: Adapter, model: str, file: Path, **notes: str) -> None:
     save_file(
         {key: value.half().contiguous() for key, value in adapter.state_dict().items()},
         file,
-        {"model": model},
+        {"model": model} | notes,
     )

@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from random import Random
+from statistics import fmean
 from typing import Any
 
 from safetensors.torch import load_file
@@ -61,7 +62,8 @@ def tune(source: str, config: Config, out: Path) -> dict[str, Any]:
         before["auroc"], _LEAST_AUROC
     ):
         with atomic(out) as draft:
-            fitting.save(learnt.adapter, MODELS["english"], draft)
+            share = fmean(float(own.sentence[0]) for own in fitted)
+            fitting.save(learnt.adapter, MODELS["english"], draft, hallucinated_share=str(share))
     counts = {"fitted": len(fitted), "held_out": len(unseen), "left_out": len(found) - len(prepared)}
     return counts | {"before": before, "after": after, "file": str(out) if better else None}
 
