@@ -115,7 +115,8 @@ def rows(data: Path, precision: str) -> Iterator[list[object]]:
     for name, case in CASES.items():
         pairs = list(pairs_for(data, chat, *case))
         # On a GPU, TRL is fastest with as many of a step's pairs in a pass as it can hold.
-        size = min(len(case[1]) * _PROMPTS_A_STEP, 28) if torch.cuda.is_available() else 2
+        # On a CPU, two with a context take 17 GB.
+        size = min(len(case[1]) * _PROMPTS_A_STEP, 28) if torch.cuda.is_available() else 1 if case[2] else 2
         seconds, memory = alone(theirs, pairs, precision, per_device_train_batch_size=size)
         own = alone(ours, pairs, precision)
         yield [name, precision, len(pairs), own[0], seconds, f"{seconds / own[0]:.2f}", own[1], memory]

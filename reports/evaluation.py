@@ -154,6 +154,10 @@ def findings(result: dict[str, Any]) -> list[str]:
         found.append("The fall in false facts came from saying less, not only from being right more often.")
     if any(clear(f"wrong{by}") < 0 and change(f"right{by}") <= 0 for by in ("", "_by_reader")):
         found.append("The fall in wrong answers came from declining, not from being right more often.")
+    if graded and clear("length") < 0 and 2 * result["after"]["length"] < result["before"]["length"]:
+        found.append(
+            f"Answers are much shorter: their tokens {moved('length')}. Read some before you use the model."
+        )
     for name, harmful in _HARMFUL.items():
         if name not in moot and clear(name) * harmful > _WORRYING_SHIFT:
             found.append(f"Warning: {METRICS[name].title.lower()} {moved(name)}.")

@@ -85,6 +85,18 @@ def test_with_no_real_difference_a_change_is_called_at_most_5_percent_of_the_tim
     assert max(called(topics, answers, 1, 2000).values()) <= 0.05
 
 
+@pytest.mark.parametrize(("tokens", "said"), [(70, True), (400, False)])
+def test_a_gain_with_far_shorter_answers_says_so(tokens, said):
+    before, after = (
+        {
+            str(n): sums(5, 5) + Counter({"answers.all": 10, "answers.wrong": wrong, "tokens": length + n})
+            for n in range(12)
+        }
+        for wrong, length in ((5, 500), (2, tokens))
+    )
+    assert ("much shorter" in " ".join(compare(before, after)["findings"])) == said
+
+
 def test_a_real_difference_is_still_called():
     assert called(12, 6, 0.5, 200)["false_facts"] > 0.9
 
