@@ -46,6 +46,7 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed(tmp_pa
         "annotate",
         *sets(*talker, *mortal, "ray.address=local"),
         cwd=tmp_path,
+        env={"RAY_worker_niceness": "0"},  # Or the other tests starve them.
     )
     assert len(list(tmp_path.glob("*.pid"))) == 3
     assert len(list(tmp_path.glob("two/cache/sample/*.parquet"))) >= 2
