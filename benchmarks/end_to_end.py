@@ -40,5 +40,5 @@ def rows(file: Path, count: int) -> Iterator[list[object]]:
 if __name__ == "__main__":
     header = ["Questions", "Program", *(f"{stage}, s" for stage in _STAGES), "Pairs", "In all, s"]
     # References of a paragraph, and of several passages.
-    cases = ((_DEMO, 12), (Path(sys.argv[1], "questions/asqa.jsonl"), 20))
+    cases = ((_DEMO, 12), (Path(sys.argv[1], "questions/asqa.jsonl"), 10))
     show([*header, "Ratio of pairs a second"], (row for case in cases for row in rows(*case)))
