@@ -82,7 +82,8 @@ def test_a_trained_run_is_described_and_goes_on_without_model_work(tmp_path, cli
     assert "(0 newly sampled" in cli("sample", run, *moved)
     assert "trained before" in cli("train", run)
     cli("evaluate", run)
-    assert not any("left out" in note for note in stored(run, "evaluation.json")["notes"])
+    # A random model may leave an answer unfinished. There is no other note.
+    assert [note for note in stored(run, "evaluation.json")["notes"] if "no whole sentence" not in note] == []
     assert (run / "model").resolve() == model
 
 

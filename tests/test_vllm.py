@@ -47,12 +47,12 @@ from factloom.schemas.config import Config
 if __name__ == "__main__":
     with open_engine(Config(), Config().sample) as engine:
         requests = [Request({PROMPT}, 12), Request([{{"role": "user", "content": "Why? " * 9000}}], 4)]
-        answers = dict(engine.generate(requests + [Request({PROMPT}, 3, 1.0, seed=n) for n in range(40)]))
+        answers = dict(engine.generate(requests + [Request({PROMPT}, 3, 1.0, seed=n) for n in range(120)]))
         scores = dict(engine.score_labels([{PROMPT}], {LABELS}))[0]
         (core,) = multiprocessing.active_children()
         psutil.Process(core.pid).suspend()  # Too slow to stop, so vLLM has to kill it.
     left = [p.name() for p in psutil.Process().children(True) if "resource_tracker" not in str(p.cmdline())]
-    distinct = len({{answers[n].text for n in range(2, 42)}})
+    distinct = len({{answers[n].text for n in range(2, 122)}})
     print(json.dumps([engine.identity()["engine"], answers[0].text, scores, answers[1].reason, distinct, left]))
 """
 
@@ -78,7 +78,7 @@ def test_the_offline_engine_is_the_default_agrees_with_transformers_and_leaves_n
     )
     name, text, scores, overlong, distinct, left = json.loads(printed.splitlines()[-1])
     assert (name, text, scores, overlong, left) == ("vllm", *expected, "prompt_too_long", [])
-    assert distinct > 5
+    assert distinct > 10
 
 
 @pytest.fixture(scope="module")
