@@ -12,7 +12,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -63,7 +62,7 @@ def rows(data: Path, folder: Path) -> Iterator[list[object]]:
     )
     commands = (whole, whole, factloom("pair", run, settings=[change]))
     typed = [measured(command)[0] for command in commands]
-    called = [timed(partial(run_here, source, folder / "here", more))[1] for more in ((), (), (change,))]
+    called = [timed(run_here, source, folder / "here", more)[1] for more in ((), (), (change,))]
     with serving(folder):
         form = {"input": str(source), "out": served, "settings": list(SETTINGS), "until": "rank"}
         clicked = [from_ui("factloom/pipeline", **form) for _ in range(2)]

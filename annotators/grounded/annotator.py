@@ -109,9 +109,8 @@ class Grounded(Annotator):
         if not (name == "english" and self.settings.tuned):
             return adapter_file(name)
         try:
-            with safe_open(self.settings.tuned, "numpy") as file:
-                if (file.metadata() or {}).get("model") == MODELS[name]:
-                    return Path(self.settings.tuned)
+            if _notes(tuned := Path(self.settings.tuned)).get("model") == MODELS[name]:
+                return tuned
         except OSError, SafetensorError:
             pass
         raise InputError(f"{self.settings.tuned} is not a file that factloom tune wrote.")
@@ -226,8 +225,12 @@ class Grounded(Annotator):
 
 def _threshold(adapter: Path) -> float:
     """An adapter that was tuned on mostly wrong sentences gives nearly all of them over the usual one."""
+    return max(_THRESHOLD, float(_notes(adapter).get("hallucinated_share", 0)))
+
+
+def _notes(adapter: Path) -> dict[str, str]:
     with safe_open(adapter, "numpy") as file:
-        return max(_THRESHOLD, float((file.metadata() or {}).get("hallucinated_share", 0)))
+        return file.metadata() or {}
 
 
 def _verdict(sentence: Sentence, check: Check, found: Finding) -> Verdict:
