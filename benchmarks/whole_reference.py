@@ -4,6 +4,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from factloom.annotators.base import Sentence
+from factloom.engines.hf.loading import for_inference
 
 
 class WholeReference:
@@ -11,8 +12,8 @@ class WholeReference:
 
     def __init__(self, name: str, dtype: torch.dtype) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype).eval()
-        self._model.to("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype)
+        for_inference(self._model)  # On the device and the matrix library that ours gets.
 
     @torch.inference_mode()
     def __call__(self, sentences: list[Sentence]) -> list[float]:

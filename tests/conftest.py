@@ -29,6 +29,16 @@ def _own_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def on_onednn(monkeypatch):
+    """Also on a CPU where it is not the faster library."""
+    import torch
+
+    from factloom.engines.hf import onednn
+
+    monkeypatch.setattr(onednn, "is_faster", torch.backends.mkldnn.is_available)
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Folders of two-layer models of real architectures, with real tokenizers and random weights."""

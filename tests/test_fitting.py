@@ -9,7 +9,7 @@ from support import RIVER, TRUE, answered, config, run_rows, sets, table, unansw
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from factloom.engines import devices
-from factloom.engines.hf import language_model, onednn
+from factloom.engines.hf import fbgemm, language_model, onednn
 from factloom.runtime import chain, workers
 from factloom.schemas.errors import FactloomError, InputError
 from factloom.training import packing, plan
@@ -169,20 +169,34 @@ def test_qlora_saves_a_whole_model_that_has_learnt(tmp_path, tiny):
     assert not base.model.layers[0].mlp.up_proj.weight.equal(saved.model.layers[0].mlp.up_proj.weight)
 
 
-def test_onednn_is_left_alone_if_it_disagrees_with_torch(monkeypatch):
+def test_onednn_is_left_alone_if_it_disagrees_with_torch(on_onednn, monkeypatch):
     monkeypatch.setattr(onednn, "_linear", lambda rows, *_, **__: rows[:, :6])
     monkeypatch.setattr(onednn, "_agrees_with_torch", onednn._agrees_with_torch.__wrapped__)
     onednn.prepack(layer := torch.nn.Linear(8, 6), torch.float32)
     assert "forward" not in vars(layer)
 
 
-def test_weights_are_not_held_twice_where_memory_is_short(monkeypatch):
+def test_weights_are_not_held_twice_where_memory_is_short(on_onednn, monkeypatch):
     monkeypatch.setattr(onednn, "main_memory", lambda: 100)
     layer, rows = torch.nn.Linear(8, 6), torch.ones(2, 8)
     expected = layer(rows)
     onednn.prepack(layer, torch.float32)
     assert not any(own.is_mkldnn for own in getattr(layer.forward, "keywords", {}).values())
     torch.testing.assert_close(layer(rows), expected)
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="FBGEMM is for x86")
+def test_weights_are_held_in_16_bits_only_where_that_loses_nothing():
+    layers = torch.nn.ModuleList(torch.nn.Linear(64, 48) for _ in range(3)).bfloat16().float()
+    published, tuned, huge = layers.requires_grad_(False)
+    published.weight[0, 0] = 2**-30
+    tuned.weight += 1e-6
+    huge.weight[0, 0] = 2**20
+    rows = torch.linspace(-300, 300, 6 * 64).view(2, 3, 64)
+    expected = published(rows)
+    fbgemm.prepack(layers)
+    assert ["forward" in vars(layer) for layer in layers] == [True, False, False]
+    torch.testing.assert_close(published(rows), expected, rtol=1e-5, atol=1e-3)
 
 
 def test_the_checker_stops_if_its_own_pass_disagrees_with_transformers(tmp_path, monkeypatch):

@@ -51,7 +51,7 @@ def separate_sums(model, examples):
     ("name", "packs"), [("llama", True), ("gpt2", True), ("mistral", False), ("bloom", False)]
 )
 def test_log_probabilities_and_gradients_equal_those_of_separate_passes(
-    tiny, rows, chats, monkeypatch, name, packs
+    tiny, rows, chats, monkeypatch, on_onednn, name, packs
 ):
     monkeypatch.setattr(packing, "_LOGITS_AT_ONCE", 16 * 50_000)
     examples = examples_of(rows, chats[name])
@@ -71,7 +71,7 @@ def test_log_probabilities_and_gradients_equal_those_of_separate_passes(
 
 @pytest.mark.parametrize("shape", [(0, 8), (8,), (1, 8), (2, 3, 8)])
 @pytest.mark.parametrize("frozen", [False, True])
-def test_a_linear_layer_on_onednn_has_torchs_gradients(shape, frozen):
+def test_a_linear_layer_on_onednn_has_torchs_gradients(on_onednn, shape, frozen):
     layer, given = torch.nn.Linear(8, 4).requires_grad_(not frozen), torch.randn(shape, requires_grad=True)
     wanted = [given] if frozen else [given, layer.weight, layer.bias]
     expected = torch.autograd.grad(layer(given).sin().sum(), wanted)

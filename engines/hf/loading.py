@@ -12,7 +12,7 @@ from transformers.utils import logging
 
 from ..checkpoint import Checkpoint
 from ..devices import gpus_to_sample
-from . import onednn
+from . import fbgemm, onednn
 from .rounding import merged, narrow
 
 # Where transformers is to be quiet, as under our commands: no bars as weights load and save. Downloads keep theirs.
@@ -81,5 +81,8 @@ def for_inference(model: Any) -> Any:
             model, infer_auto_device_map(model, get_balanced_memory(model, **whole), **whole)
         )
     model = model.to(best_device())
-    onednn.prepack(model, torch.float32, classifier_dtype())
+    if onednn.is_faster():
+        onednn.prepack(model, torch.float32, classifier_dtype())
+    elif torch.cpu.get_capabilities().get("avx2") and model.can_generate():
+        fbgemm.prepack(model)
     return model

@@ -1,6 +1,5 @@
-"""Linear layers on oneDNN, for x86 CPUs. torch's own use MKL, which has half the speed on AMD's."""
+"""Linear layers on oneDNN, for CPUs with AVX-512. torch's own use MKL, which has half the speed on AMD's."""
 
-import platform
 from functools import cache, partial
 from typing import Any
 
@@ -29,8 +28,13 @@ def for_training(model: torch.nn.Module) -> None:
         layer.forward = partial(_trainable, layer)
 
 
+def is_faster() -> bool:
+    """With AVX2 alone, MKL is a quarter faster."""
+    return bool(torch.cpu.get_capabilities().get("avx512_f")) and torch.backends.mkldnn.is_available()
+
+
 def _layers(model: torch.nn.Module, *dtypes: torch.dtype) -> list[torch.nn.Linear]:
-    if platform.machine() not in ("x86_64", "AMD64") or not torch.backends.mkldnn.is_available():
+    if not is_faster():
         return []
     linear = (layer for layer in model.modules() if type(layer) is torch.nn.Linear and layer.weight.is_cpu)
     return [
