@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..schemas.config import Config
-from ..schemas.errors import InputError
+from ..schemas.errors import FactloomError, InputError
 from ..schemas.settings import Setting, load_config, values_of
 from ..store.run import FORMAT_VERSION, Run
 
@@ -60,7 +60,11 @@ def reading(run: Run) -> Iterator[Run]:
         for folder in (path, *path.glob("**/")):
             folder.chmod(0o700)
         migrate(Run(path))
-        yield Run(path, source=run.source)
+        try:
+            yield Run(path, source=run.source)
+        except FactloomError as error:  # Its advice has to name the user's folder.
+            error.args = (str(error).replace(str(path), str(run.path)),)
+            raise
 
 
 def _refuse_own_model(run: Run, config: Config) -> None:

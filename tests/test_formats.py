@@ -87,6 +87,13 @@ def test_a_trained_run_is_described_and_goes_on_without_model_work(tmp_path, cli
     assert (run / "model").resolve() == model
 
 
+def test_advice_about_an_older_run_names_that_run(tmp_path, cli):
+    run = copied("format-1", tmp_path)
+    Run(run).remember(stages={k: v for k, v in stored(run)["stages"].items() if k not in ("pair", "rank")})
+    message = cli("export", run, "--format", "trl", "--out", tmp_path / "out", code=2)
+    assert f"factloompair{run}" in "".join(message.split())
+
+
 def test_a_result_that_its_remembered_settings_did_not_make_is_not_described_by_them(tmp_path, cli):
     run = copied("format-1", tmp_path)
     Run(run).remember(config=stored(run)["config"] | {"pair": {"soft_label": "hard"}})
