@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from ..engines.hf.shared_prefix import Group, Packed, enable_sharing, head, head_is_known, hidden_states
+from ..engines.hf.shared_prefix import Group, enable_sharing, head, head_is_known, predicting_states
 from .examples import Example
 
 # The most logits that exist at a time: 256 MB in float32.
@@ -37,11 +37,7 @@ class Scorer(torch.nn.Module):
         tokens = torch.from_numpy(np.concatenate([response.tokens for response in responses])).to(device)
         lengths = torch.tensor([len(response.tokens) for response in responses], device=device)
         wanted = counted.any(dim=1).nonzero()[:, 0]
-        # Each response is read from the prompt's last token on, so that its place i predicts its token i.
-        groups = [
-            Group(e.prompt[:-1], [e.prompt[-1:] + r.tokens[:-1].tolist() for r in e.responses])
-            for e in examples
-        ]
+        groups = [Group(e.prompt, [response.tokens.tolist() for response in e.responses]) for e in examples]
         log_probabilities = self._log_probabilities(self._states(groups, wanted), tokens[wanted].long())
         owners = torch.repeat_interleave(lengths)[wanted]
         sums = log_probabilities.new_zeros(len(responses), 3)
@@ -50,10 +46,10 @@ class Scorer(torch.nn.Module):
     def _states(self, groups: list[Group], wanted: Tensor) -> Tensor:
         """The last hidden states at the wanted places, or their logits if only the model can make those."""
         device = self.model.device
-        if max(len(g.prefix) + len(suffix) for g in groups for suffix in g.suffixes) <= self.packing_limit:
-            packed = Packed(groups, device)
-            return hidden_states(self.model, packed)[torch.cat(packed.suffix_places)[wanted]]
-        rows = [(len(g.prefix), torch.tensor(g.prefix + suffix)) for g in groups for suffix in g.suffixes]
+        if max(len(g.prefix) + len(own) - 1 for g in groups for own in g.suffixes) <= self.packing_limit:
+            return predicting_states(self.model, groups)[wanted]
+        # A token is predicted at the place before it.
+        rows = [(len(g.prefix) - 1, torch.tensor(g.prefix + own[:-1])) for g in groups for own in g.suffixes]
         padded = pad_sequence([row for _, row in rows], batch_first=True, padding_value=-1).to(device)
         starts = torch.tensor([start for start, _ in rows], device=device)
         in_response = (padded >= 0) & (torch.arange(padded.shape[1], device=device) >= starts[:, None])

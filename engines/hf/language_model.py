@@ -13,7 +13,7 @@ from ..base import Request
 from ..local import Prompts
 from .batching import batches, by_length
 from .decoding import Decoder, choose_tokens
-from .shared_prefix import Group, Packed, enable_sharing, head, hidden_states
+from .shared_prefix import Group, Packed, enable_sharing, head, hidden_states, predicting_states
 
 _PREFILL_TOKENS_A_ROW = 64
 _SCORING_TOKENS = 2048
@@ -69,16 +69,12 @@ class LanguageModel:
     @torch.inference_mode()
     def likelihoods(self, groups: list[Group]) -> list[list[float]]:
         """For each group, the log-probability of each suffix after the prefix. Needs prefix sharing."""
-        shifted = [
-            Group(g.prefix[:-1], [g.prefix[-1:] + suffix[:-1] for suffix in g.suffixes]) for g in groups
-        ]
-        packed = Packed(shifted, self.model.device)
-        logits = head(self.model, hidden_states(self.model, packed)[torch.cat(packed.suffix_places)]).float()
+        logits = head(self.model, predicting_states(self.model, groups)).float()
         targets = torch.tensor(
             [t for g in groups for suffix in g.suffixes for t in suffix], device=logits.device
         )
         each = logits.log_softmax(dim=-1).gather(1, targets[:, None])[:, 0].cpu()
-        sums = (float(part.sum()) for part in each.split([len(places) for places in packed.suffix_places]))
+        sums = (float(part.sum()) for part in each.split([len(own) for g in groups for own in g.suffixes]))
         return [[next(sums) for _ in group.suffixes] for group in groups]
 
     def _decode(self, groups: list[Group], requests: list[Request]) -> Iterator[tuple[int, list[int]]]:

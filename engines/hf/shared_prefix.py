@@ -116,6 +116,13 @@ def hidden_states(model: Any, layout: Layout) -> Tensor:
     ).last_hidden_state[0]
 
 
+def predicting_states(model: Any, groups: Sequence[Group]) -> Tensor:
+    """For each token of each suffix, in order: the last hidden state of the token before it."""
+    shifted = [Group(g.prefix[:-1], [g.prefix[-1:] + suffix[:-1] for suffix in g.suffixes]) for g in groups]
+    packed = Packed(shifted, model.device)
+    return hidden_states(model, packed)[torch.cat(packed.suffix_places)]
+
+
 def head(model: Any, hidden: Tensor) -> Tensor:
     """Logits from last hidden states, scaled or capped as Cohere, Granite and Gemma do."""
     config = model.config.get_text_config()
