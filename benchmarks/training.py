@@ -117,7 +117,10 @@ def rows(data: Path, precision: str) -> Iterator[list[object]]:
         # On a GPU, TRL is fastest with as many of a step's pairs in a pass as it can hold.
         # On a CPU, two with a context take 17 GB.
         size = min(len(case[1]) * _PROMPTS_A_STEP, 28) if torch.cuda.is_available() else 1 if case[2] else 2
-        seconds, memory = alone(theirs, pairs, precision, per_device_train_batch_size=size)
+        # TRL reads each pair anew, which for the last case would take half an hour of a CPU.
+        every = 4 if size == 1 and len(case[1]) > 1 else 1
+        seconds, memory = alone(theirs, pairs[::every], precision, per_device_train_batch_size=size)
+        seconds *= every
         own = alone(ours, pairs, precision)
         yield [name, precision, len(pairs), own[0], seconds, f"{seconds / own[0]:.2f}", own[1], memory]
 
