@@ -23,7 +23,7 @@ class Sentence:
     question: str = ""
     topic: str = ""
     subject: str = ""
-    """Whom the response is about, for resolving pronouns. May be empty."""
+    """Whom its pronoun stands for, or else whom the response is about. Empty if that is in doubt."""
     lead: str = ""
     """The question, heading, table header or sentence that it depends on, if any."""
     is_frame: bool = False

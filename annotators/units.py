@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..text.clauses import split_clauses
 from ..text.context import Place, places
 from ..text.sentences import Span
-from ..text.standalone import plain, subject_of
+from ..text.standalone import plain, referents, subject_of
 from .base import Sentence
 
 
@@ -23,6 +23,10 @@ def sentences_of(
     texts: Sequence[str], reference: str, question: str, topic: str, in_place: bool = True
 ) -> list[Sentence]:
     """`texts` are those of one response, in order."""
-    subject = subject_of(topic, question, plain(texts[0])) if texts else ""
-    placed = zip(texts, places(texts, question, subject) if in_place else [Place()] * len(texts), strict=True)
-    return [Sentence(text, reference, question, topic, subject, *place) for text, place in placed]
+    bare = list(map(plain, texts))
+    subjects = list(referents(bare, subject_of(topic, question, bare[0]))) if texts else []
+    placed = places(texts, question, subjects) if in_place else [Place()] * len(texts)
+    return [
+        Sentence(text, reference, question, topic, subject, *place)
+        for text, subject, place in zip(texts, subjects, placed, strict=True)
+    ]

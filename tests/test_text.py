@@ -6,11 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factloom.text.context import Place, places, statements
+from factloom.annotators.grounded.reading import reading_of
+from factloom.annotators.units import sentences_of
+from factloom.text.context import Place, Statement, places, statements
 from factloom.text.language import language_of
 from factloom.text.numbers import quantities
 from factloom.text.passages import passages
-from factloom.text.standalone import plain
+from factloom.text.reference import Reference
+from factloom.text.sentences import split_sentences
+from factloom.text.standalone import plain, resolve
 from factloom.text.words import carried_over
 
 
@@ -102,10 +106,47 @@ def test_each_sentence_has_its_place():
         "| Monday | 9 am |": Place("| Day | Opens |"),
         "Trams stop outside the main gate every ten minutes.": Place(),
     }
-    assert list(places(list(expected), "I am curious. When did it open? Be brief.", "")) == list(
-        expected.values()
-    )
+    assert list(
+        places(list(expected), "I am curious. When did it open? Be brief.", [""] * len(expected))
+    ) == list(expected.values())
     assert statements("| Monday | 9 am |", "| Day | Opens |")[0].text == "Day: Monday; Opens: 9 am."
+
+
+def test_a_request_leads_although_an_instruction_follows_it():
+    (place,) = places(["She won."], "Tell me about Anna Berg. Be brief.", ["Anna Berg"])
+    assert place.lead == "Tell me about Anna Berg."
+
+
+@pytest.mark.parametrize(
+    ("subject", "text", "last"),
+    [
+        ("Anna Berg", "She built bridges.", "Anna Berg built bridges."),
+        ("Anna Berg", "Berg was a mason. The work paid well. Her son left.", "Anna Berg's son left."),
+        ("Tessel", "The Tessel is a river. It floods. Its banks are low.", "Tessel's banks are low."),
+        ("Tessel", "The Tessel is a river.\n\nAnna Berg was a mason. She left.", "Anna Berg left."),
+        ("Tessel", "The Tessel is a river. Berg crossed it. In 1932, she left.", "In 1932, she left."),
+        ("Tessel", "The Tessel is a river. It floods. He left.", "He left."),
+        ("Anna Berg", "Anna Berg was a mason. The bridge opened late. It fell.", "It fell."),
+        ("Anna Berg", "Anna Berg was a mason. She married. They left.", "They left."),
+    ],
+)
+def test_a_pronoun_stands_for_the_subject_only_while_the_text_is_about_it(subject, text, last):
+    assert Reference(text, subject).readable[-1] == last
+    sentences = [text[start:end] for start, end in split_sentences(text)]
+    said = sentences_of(sentences, "", f"Tell me of {subject}.", subject)[-1]
+    assert resolve(said.text, said.subject) == last
+
+
+@pytest.mark.parametrize(
+    ("claim", "reference", "shown"),
+    [
+        ("It took a week.", "It took 7 days.", "It took 7 days (a week)."),
+        ("It took two weeks.", "It took two tries.", "It took two tries."),
+        ("It has 12 arches.", "It has twelve arches.", "It has twelve (12) arches."),
+    ],
+)
+def test_evidence_gains_the_claims_spelling_of_a_value_but_never_a_unit(claim, reference, shown):
+    assert reading_of(Statement("", claim), Reference(reference), [0], "").premise == shown
 
 
 def test_a_yes_or_no_states_its_question():

@@ -8,7 +8,7 @@ from .clauses import VERB
 from .passages import cells, heading_of, under_header, with_month_names
 from .sentences import LIST_MARKER, split_sentences
 from .standalone import plain, resolve
-from .words import CJK, words
+from .words import CJK, terms, words
 
 _REFERS_BACK = re.compile(
     r"(?:[^,]{1,40}, )?(?:he|she|it|they|his|her|its|their|this|that|these|those|both|the (?:former|latter))\b"
@@ -46,13 +46,11 @@ class Statement(NamedTuple):
     """The sentence goes on to say more, so only the opposite of this would make it wrong."""
 
 
-def places(sentences: Sequence[str], question: str, subject: str) -> Iterator[Place]:
-    """`sentences` are those of one response, in order."""
-    spans = split_sentences(question[-_LEAD_CHARACTERS:])
-    asked = [question[-_LEAD_CHARACTERS:][start:end] for start, end in spans]
-    previous = next((own for own in reversed(asked) if own.endswith(("?", "？"))), asked[-1] if asked else "")
+def places(sentences: Sequence[str], question: str, subjects: Sequence[str]) -> Iterator[Place]:
+    """`sentences` are those of one response, in order, and `subjects` whom their pronouns stand for."""
+    previous = _request(question[-_LEAD_CHARACTERS:], subjects[0]) if subjects else ""
     heading, header, answered = "", "", False
-    for number, sentence in enumerate(sentences, 1):
+    for number, (sentence, subject) in enumerate(zip(sentences, subjects, strict=True), 1):
         text, title = plain(sentence), heading_of(sentence) if number < len(sentences) else ""
         is_row, is_item = bool(cells(sentence)), bool(LIST_MARKER.match(sentence))
         if sentence.startswith("```") or is_row and not header or title and is_title(sentence):
@@ -92,6 +90,16 @@ def is_title(sentence: str) -> bool:
 
 def refers_back(sentence: str) -> bool:
     return bool(_REFERS_BACK.match(sentence))
+
+
+def _request(prompt: str, subject: str) -> str:
+    """Its last question, or else its last sentence on the subject. "Be brief." may follow either."""
+    about = set(terms(subject))
+    return max(
+        (prompt[start:end] for start, end in reversed(split_sentences(prompt))),
+        key=lambda own: 2 if own.endswith(("?", "？")) else not about.isdisjoint(terms(own)),
+        default="",
+    )
 
 
 def _is_short(text: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from .numbers import Amounts, Quantity, quantities
 from .passages import passages, with_month_names
 from .search import Index
-from .standalone import plain, resolve, subject_of
+from .standalone import plain, referents, resolve, subject_of
 from .words import terms
 
 _LONG = 20_000
@@ -21,7 +21,8 @@ class Reference:
     def __init__(self, text: str, subject: str = "") -> None:
         both = _passages(text)
         self.passages = [quoted for quoted, _ in both]
-        self.readable = [resolve(plain(with_month_names(read)), subject) for _, read in both]
+        texts = [plain(with_month_names(read)) for _, read in both]
+        self.readable = list(map(resolve, texts, referents(texts, subject), strict=True))
         # In bytes, which follow tokens more closely than characters do in Chinese.
         self.sizes = [len(passage.encode(errors="replace")) for passage in self.readable]
         self.size = sum(self.sizes)

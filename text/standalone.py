@@ -1,9 +1,11 @@
 """Rewrite a sentence so that it can be checked without the text around it."""
 
 import re
+from collections.abc import Iterable, Iterator
 
+from .clauses import VERB
 from .sentences import CITATION, LIST_MARKER
-from .words import terms
+from .words import PARTICULAR, terms
 
 _MARKUP = re.compile(
     rf"\*\*|__|`|(?<![a-z]m)(?: ?{CITATION}(?:\([^()\s]*\))?)+| ?[(\[](?i:sources?|ref|see):[^()\]]{{1,80}}[)\]]"
@@ -35,6 +37,11 @@ _PRONOUN = re.compile(
 _OPENING_NAME = re.compile(
     r"(?:The )?[A-Z][\w.'-]*(?: (?:of |de |van |von )?[A-Z][\w.'-]*)*(?= \(| is | was )"
 )
+# Up to the first verb, or all of a title.
+_HEAD = re.compile(
+    rf"(?:(?:In|On|At|As|After|Before|During|From|Since|By|When|While)\b[^,]{{0,120}}, )?(?P<head>.{{0,200}}?)(?: {VERB}|$)"
+)
+_GENDERS = {"he": "he", "his": "he", "she": "she", "her": "she", "it": "it", "its": "it"}
 
 
 def plain(sentence: str) -> str:
@@ -57,6 +64,41 @@ def subject_of(topic: str, question: str, opening: str) -> str:
         return name
     match = _OPENING_NAME.match(opening)
     return match[0] if match and terms(match[0]) else ""
+
+
+def referents(sentences: Iterable[str], subject: str) -> Iterator[str]:
+    """For each plain sentence of a text: whom its pronoun stands for, or "" if that is in doubt. Without one, `subject`.
+
+    A wrong guess would put words in the text's mouth, and retrieved passages are on many subjects.
+    """
+    referent, gender, is_fresh = subject, None, True
+    for sentence in sentences:
+        pronoun = _PRONOUN.search(sentence)
+        if not (pronoun and pronoun.start() == 0):
+            named = _named_first(sentence[: pronoun.start()] if pronoun else sentence, referent, subject)
+            is_fresh = named is not None or bool(pronoun) and is_fresh
+            if named is not None:
+                referent, gender = named, gender if named == referent else None
+        if pronoun is None:
+            yield subject
+            continue
+        own = _GENDERS.get(pronoun[0].lower(), "they")
+        # "It" and "they" may stand for anything that the last sentence was about.
+        is_fresh = gender in (None, own) and (is_fresh or own in ("he", "she"))
+        gender = own if is_fresh else gender
+        yield referent * is_fresh
+
+
+def _named_first(sentence: str, *known: str) -> str | None:
+    """Whom the sentence is about: one who is known or whom it introduces, "" for another, None if it names nobody."""
+    head = match["head"] if (match := _HEAD.match(sentence)) else ""
+    names = {term for name in PARTICULAR.findall(head) if not name[0].isdigit() for term in terms(name)}
+    for name in known:
+        if (wanted := set(terms(name))) and (names and names <= wanted or wanted <= set(terms(head))):
+            return name
+    if not names:
+        return None
+    return match[0] if (match := _OPENING_NAME.match(sentence)) else ""
 
 
 def resolve(sentence: str, subject: str) -> str:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .embedder import Embedder
     from .learnt import Finding, Learnt
 
-_VERSION = 3
+_VERSION = 4
 _CHUNK = 512
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MODELS = {
@@ -127,7 +127,7 @@ class Grounded(Annotator):
             Check(
                 index,
                 own,
-                reading_of(own, reference, numbers, f"{s.question} {s.subject}"),
+                reading_of(own, reference, numbers, f"{s.question} {s.topic}"),
                 [reference.passages[n] for n in numbers],
                 f"{own.lead} {own.text}"
                 if own.lead.endswith(("?", "？", ":"))

@@ -60,7 +60,8 @@ def reading_of(statement: Statement, reference: Reference, numbers: list[int], a
             Flag.VALUE_IN_EVIDENCE if places else Flag.VALUE_IN_REFERENCE if anywhere else Flag.VALUE_NOWHERE
         )
         if not any(spelling in reference.readable[number] for number, _ in places):
-            spellings |= {(number, own.end): spelling for number, own in places[:2]}
+            # Never with a unit that the reference does not give: "Capital One (a week) Arena".
+            spellings |= {(n, own.end): spelling for n, own in places[:2] if own.kind or not amount.kind}
 
     # An equal value is also given in the claim's spelling: "2,500 metres (2.5 km)".
     passages = {number: reference.readable[number] for number in numbers}
