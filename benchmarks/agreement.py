@@ -28,6 +28,7 @@ OTHERS = {
     "anah, flan-t5-base": (30, ["annotate.annotator=anah", "annotate.llm.model=google/flan-t5-base"]),
     "anah, SmolLM2-135M": (60, ["annotate.annotator=anah", f"annotate.llm.model={MODEL}"]),
 }
+MOST_FOR_PRESETS = 600
 HEADER = ["Annotator", "Set", "Sentences", "Failed", *TITLES.values(), "Error once calibrated", "Sentences/s"]
 
 
@@ -97,12 +98,15 @@ def grounded(data: Path) -> None:
 
 
 def presets(data: Path) -> None:
-    """On at most the first 600 sentences of a set."""
+    """On the first sentences of each set."""
 
     def rows() -> Iterator[list[object]]:
         for preset in ("fast", "balanced", "accurate"):
             with open_annotator(config(f"annotate.preset={preset}")) as annotator:
-                yield from (row(preset, annotator, name, half(data, name, False)[:600], {}) for name in SETS)
+                yield from (
+                    row(preset, annotator, name, half(data, name, False)[:MOST_FOR_PRESETS], {})
+                    for name in SETS
+                )
 
     show(HEADER, rows())
 

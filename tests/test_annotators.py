@@ -178,6 +178,8 @@ def test_the_wrong_words_are_marked(grounded, text, words):
     [
         ("When was the first bridge built?", "1932.", RIVER, False),
         ("When was the first bridge built?", "1958.", RIVER, True),
+        ("Who rebuilt the first bridge?", "Trout live in it. So, the answer is Anna Berg.", RIVER, True),
+        ("Who built the first bridge?", "Trout live in it. So, the answer is Anna Berg.", RIVER, False),
         ("Do trout live in the Tessel?", "Yes.", RIVER, False),
         ("Do trout live in the Tessel?", "No.", RIVER, True),
         ("Is the Tessel 93 km long?", "No.", RIVER, False),

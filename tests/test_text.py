@@ -105,6 +105,7 @@ def test_each_sentence_has_its_place():
         "| Day | Opens |": Place(is_frame=True),
         "| Monday | 9 am |": Place("| Day | Opens |"),
         "Trams stop outside the main gate every ten minutes.": Place(),
+        "So the answer to your question is the spring of 1962.": Place("When did it open?"),
     }
     assert list(
         places(list(expected), "I am curious. When did it open? Be brief.", [""] * len(expected))

@@ -24,6 +24,9 @@ _POLARITY = re.compile(
     r"(?:(?P<yes>yes|yeah|yep|correct|true|是的?|对的?)|no|nope|false|不是的?|不对?|没有|否)(?:\W*$|\s*[,;:—–，-]\s*)",
     re.IGNORECASE,
 )
+_GIVES_ANSWER = re.compile(
+    r"(?i)\bthe (?:\w+ )?answer(?: to (?:the|this|your) question)? (?:is|would be)\b(?! not\b)|答案是"
+)
 # "Yes, it does."
 _ECHO = re.compile(r"(?:it|he|she|they|you|we|there|that)\W\w+(?:\W(?:not|t))?\W*", re.IGNORECASE)
 _SHORT_WORDS, _LEAD_CHARACTERS = 7, 240
@@ -48,7 +51,7 @@ class Statement(NamedTuple):
 
 def places(sentences: Sequence[str], question: str, subjects: Sequence[str]) -> Iterator[Place]:
     """`sentences` are those of one response, in order, and `subjects` whom their pronouns stand for."""
-    previous = _request(question[-_LEAD_CHARACTERS:], subjects[0]) if subjects else ""
+    previous = request = _request(question[-_LEAD_CHARACTERS:], subjects[0]) if subjects else ""
     heading, header, answered = "", "", False
     for number, (sentence, subject) in enumerate(zip(sentences, subjects, strict=True), 1):
         text, title = plain(sentence), heading_of(sentence) if number < len(sentences) else ""
@@ -59,6 +62,9 @@ def places(sentences: Sequence[str], question: str, subjects: Sequence[str]) -> 
             yield Place(header)
         elif is_item and heading and not title:
             yield Place(f"{heading}:")
+        elif request.endswith(("?", "？")) and _GIVES_ANSWER.search(text):
+            yield Place(request)
+            previous, answered = text[-_LEAD_CHARACTERS:], True
         else:
             opens = not answered and (_is_short(text) or _POLARITY.match(text))
             yield Place(previous if opens or refers_back(text) else "")

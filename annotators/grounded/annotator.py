@@ -45,8 +45,8 @@ _LANGUAGES = word_set("en zh ar bn de es fa fr he hi id it ja ko mr nl pl ps pt 
 # Stricter than a half: training rewards whatever passes, and a small model slips one invented word into true ones.
 _THRESHOLD = 0.25
 _DOUBTFUL = (0.1, 0.7)
-# Of our logit, of the larger model's, and a bias.
-_BLEND = (0.8, 0.3, -0.3)
+# Of our logit, of the larger model's, and a bias. benchmarks/fit_blend.py fits them.
+_BLEND = (0.62, 0.06, -0.5)
 
 
 def adapter_file(name: str) -> Path:
