@@ -26,9 +26,8 @@ _TURN_TOKENS = {"fact": 4, "evidence": 32, "verdict": 4}
 
 
 def grounded(data: Path) -> None:
-    peers = [WholeReference(MODELS["english"], dtype) for dtype in (torch.float32, classifier_dtype())]
-    for peer in peers:
-        peer(_WARM_UP)
+    peer = WholeReference(MODELS["english"], classifier_dtype())
+    peer(_WARM_UP)
     with (
         open_annotator(config("annotate.preset=fast")) as fast,
         open_annotator(config("annotate.preset=balanced")) as balanced,
@@ -42,14 +41,12 @@ def grounded(data: Path) -> None:
         def rows() -> Iterator[list[object]]:
             for name, count, sample in zip(SETS[:3], (400, 400, 100), (20, 20, 5), strict=True):
                 sentences = [case.sentence for case in half(data, name, False)][:count]
-                theirs = [sample / timed(peer, sentences[:: count // sample])[1] for peer in peers]
+                theirs = sample / timed(peer, sentences[:: count // sample])[1]
                 for preset, annotator in (("fast", fast), ("balanced", balanced)):
                     ours = rate(sentences, annotator)
-                    yield [name, preset, ours, *theirs, *(ours / peer for peer in theirs)]
+                    yield [name, preset, ours, theirs, ours / theirs]
 
-        show(
-            ["Set", "Preset", "Sentences/s", "Peer, float32", "Peer, our precision", "Ratio", "Ratio"], rows()
-        )
+        show(["Set", "Preset", "Sentences/s", "Peer", "Ratio"], rows())
         short = [case.sentence for case in half(data, "wikibio", False)][:200]
         other = " ".join(
             row["reference"] for _, row in read_source(str(data / "questions/articles.jsonl"), ["question"])
