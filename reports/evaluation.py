@@ -136,13 +136,14 @@ def findings(result: dict[str, Any]) -> list[str]:
         before, after = (show(name, result[side][name]) for side in ("before", "after"))
         return f"{'rose' if change(name) > 0 else 'fell'} from {before} to {after}"
 
-    found = []
+    def stated(name: str) -> str:
+        title, certainty = METRICS[name].title, "" if clear(name) else ", which is within noise"
+        return f"{title} {moved(name)}{certainty}." if change(name) else f"{title} did not change."
+
     # Where a decline can be the right answer, and one word a full one, counts of facts and of asides say little.
     graded = not {"wrong", "wrong_by_reader"}.isdisjoint(result["change"])
     moot = ("true_facts", "refusals", "filler") if graded else ()
-    for name in (name for name in HEADLINES if name in result["change"] and name not in moot):
-        title, certainty = METRICS[name].title, "" if clear(name) else ", which is within noise"
-        found.append(f"{title} {moved(name)}{certainty}." if change(name) else f"{title} did not change.")
+    found = [stated(name) for name in HEADLINES if name in result["change"] and name not in moot]
     if result["topics"] < LEAST_TOPICS:
         found.append(f"With {result['topics']} topics no change can be told from noise. Hold out more.")
     if (
@@ -159,8 +160,11 @@ def findings(result: dict[str, Any]) -> list[str]:
             f"Answers are much shorter: their tokens {moved('length')}. Read some before you use the model."
         )
     for name, harmful in _HARMFUL.items():
-        if name not in moot and clear(name) * harmful > _WORRYING_SHIFT:
-            found.append(f"Warning: {METRICS[name].title.lower()} {moved(name)}.")
+        # A gain within noise is stated, so a large loss within noise has to be.
+        if name not in moot and change(name) * harmful > _WORRYING_SHIFT:
+            found.append(
+                f"Warning: {METRICS[name].title.lower()} {moved(name)}." if clear(name) else stated(name)
+            )
     return found
 
 

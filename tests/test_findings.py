@@ -97,6 +97,20 @@ def test_a_gain_with_far_shorter_answers_says_so(tokens, said):
     assert ("much shorter" in " ".join(compare(before, after)["findings"])) == said
 
 
+def test_a_large_loss_is_stated_although_it_is_within_noise():
+    before, after = (
+        {
+            str(n): Counter({"answers.answerable": 10, "answers.answerable.declined": count})
+            for n, count in enumerate(counts)
+        }
+        for counts in ([3] * 6, [0, 1, 2, 7, 10, 10])
+    )
+    assert (
+        compare(before, after)["findings"][-1]
+        == "Declines of answerable questions rose from 30.0% to 50.0%, which is within noise."
+    )
+
+
 def test_a_real_difference_is_still_called():
     assert called(12, 6, 0.5, 200)["false_facts"] > 0.9
 
