@@ -1,7 +1,7 @@
 """Rewrite a sentence so that it can be checked without the text around it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from .clauses import VERB
 from .sentences import CITATION, LIST_MARKER
@@ -66,14 +66,17 @@ def subject_of(topic: str, question: str, opening: str) -> str:
     return match[0] if match and terms(match[0]) else ""
 
 
-def referents(sentences: Iterable[str], subject: str) -> Iterator[str]:
+def referents(sentences: Sequence[str], subject: str) -> Iterator[str]:
     """For each plain sentence of a text: whom its pronoun stands for, or "" if that is in doubt. Without one, `subject`.
 
     A wrong guess would put words in the text's mouth, and retrieved passages are on many subjects.
     """
+    pronouns = list(map(_PRONOUN.search, sentences))
+    if not any(pronouns):
+        yield from [subject] * len(sentences)
+        return
     referent, gender, is_fresh = subject, None, True
-    for sentence in sentences:
-        pronoun = _PRONOUN.search(sentence)
+    for sentence, pronoun in zip(sentences, pronouns, strict=True):
         if not (pronoun and pronoun.start() == 0):
             named = _named_first(sentence[: pronoun.start()] if pronoun else sentence, referent, subject)
             is_fresh = named is not None or bool(pronoun) and is_fresh
