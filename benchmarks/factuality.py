@@ -43,7 +43,10 @@ class Trial(NamedTuple):
 
 
 TRIALS = {
-    "sft": Trial("rag", ("train.objective=sft", "train.mask=true")),
+    "sft": Trial(
+        "rag",
+        ("train.objective=sft", "train.mask=true", "train.schedule=plateau", "pair.strategy=best_worst"),
+    ),
     "trl": Trial("rag", by_trl=True),
     **{
         f"{rows}-{seed}": Trial(rows, (f"train.seed={seed}",))

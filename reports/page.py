@@ -116,11 +116,14 @@ def _data_charts(tables: Tables) -> Iterator[tuple[str, str, str]]:
 def _training_charts(run: Run) -> Iterator[tuple[str, str, str]]:
     log = list(run.rows("training"))
     for title, columns in _CURVES.items():
-        series = {column.removesuffix("_log_ratio"): [row[column] for row in log] for column in columns}
+        # A step of bare answers alone has no pairs to measure.
+        if not (rows := [row for row in log if row[columns[0]] is not None]):
+            continue
+        series = {column.removesuffix("_log_ratio"): [row[column] for row in rows] for column in columns}
         note = "How well the model orders each step's responses by score; 1 is their own order." * (
             title == "NDCG"
         )
-        yield title, note, charts.curves([row["step"] for row in log], series)
+        yield title, note, charts.curves([row["step"] for row in rows], series)
 
 
 def _views(run: Run, tables: Tables, evaluated: Any) -> Iterator[tuple[str, str, Iterator[str]]]:

@@ -12,13 +12,18 @@ PAIRWISE = (
 )  # fmt: skip
 PAIRS_OF_A_LIST = ("ranknet", "lambdarank")
 LISTWISE = ("opo", "pirank", "approx_ndcg", "listmle", "listnet", "bce")
-OBJECTIVES = ("mask_dpo", *PAIRWISE, *PAIRS_OF_A_LIST, *LISTWISE)
+MASKED_DPO = ("ternary", "mask_dpo")
+OBJECTIVES = (*MASKED_DPO, *PAIRWISE, *PAIRS_OF_A_LIST, *LISTWISE)
 WEIGHTED_BY_PREFERENCE = ("gdpo", "gipo", "gropo", "gsimpo")
 
 
 class Train(Section):
-    objective: str = "mask_dpo"
-    """The loss. `mask_dpo` is `dpo` with `mask`."""
+    objective: str = "ternary"
+    """The loss. `mask_dpo` is `dpo` with `mask`. `ternary` is `mask_dpo` too, unless most answers are bare."""
+    declines: float | None = Field(default=None, ge=0, le=1)
+    """For `ternary`: the share of answerable questions that the model may decline. Unset: 0.9 of its samples' share."""
+    drills: int = Field(default=4, ge=0, le=32)
+    """For `ternary`: practice questions to make from each English passage."""
     mask: bool | None = None
     """Count only the chosen response's good sentences and the rejected one's hallucinated ones."""
     count_no_fact: bool = False
@@ -33,8 +38,8 @@ class Train(Section):
     """Epochs of SFT before the objective. Their result becomes the reference."""
     learning_rate: float | None = Field(default=None, gt=0)
     """Unset: 3e-5 at 135M parameters, falling to 5e-7 at 8B; 10/3 of that on known answers; ten times with LoRA."""
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
-    """How the learning rate falls."""
+    schedule: Literal["cosine", "linear", "plateau", "constant"] | None = None
+    """How the learning rate falls. `plateau` is linear after a third. Unset: that for `ternary`, else `cosine`."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the steps over which it first rises."""
     epochs: int = Field(default=1, ge=1)
@@ -93,7 +98,7 @@ class Train(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.objective == "mask_dpo" and self.mask is False:
+        if self.objective in MASKED_DPO and self.mask is False:
             raise ValueError("mask_dpo without a mask is dpo; set train.objective=dpo")
         if self.mask and self.objective in LISTWISE:
             raise ValueError(
@@ -106,17 +111,21 @@ class Train(Section):
 
     def on_known_answers(self) -> Self:
         """One answer a question is a cleaner signal than an annotator's labels, and bears harder training."""
-        beta = self.beta or (0.3 if self.objective == "mask_dpo" else None)
+        beta = self.beta or (0.3 if self.objective in MASKED_DPO else None)
         weight = self.added_sft / 2 if self.sft_weight is None else self.sft_weight
         return self.model_copy(update={"beta": beta, "sft_weight": weight})
 
     @property
     def loss(self) -> str:
-        return self.objective.removeprefix("mask_")
+        return "dpo" if self.objective in MASKED_DPO else self.objective
+
+    @property
+    def falling(self) -> str:
+        return self.schedule or ("plateau" if self.objective == "ternary" else "cosine")
 
     @property
     def masked(self) -> bool:
-        return self.objective == "mask_dpo" or bool(self.mask)
+        return self.objective in MASKED_DPO or bool(self.mask)
 
     @property
     def added_sft(self) -> float:

@@ -15,7 +15,7 @@ _FOLDER = re.compile(r"[0-9a-f]{12}(\.unfinished)?")
 # What training and evaluating leave in a model's folder.
 _OURS = re.compile(
     rf"""
-    (config|record|seen|plan|progress|evaluation)\.json | training\.parquet | dropped/train\.parquet
+    (config|record|seen|plan|progress|evaluation)\.json | (training|drills)\.parquet | dropped/train\.parquet
     | (job|error)\.pickle | checkpoints/\d+/[^/]+ | factloom/events\.out\.tfevents\.[^/]+
     | model/(
         (config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json

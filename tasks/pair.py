@@ -19,7 +19,7 @@ from .labelled import Labelled
 from .probe import with_atomic
 from .ranking import no_preference, ranked_for_training
 
-VERSION = 2
+VERSION = 3
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:
@@ -97,8 +97,8 @@ def _by_outcome(ranked: list[Labelled]) -> Iterator[tuple[Labelled, Labelled]]:
     best, own = ranked[0], [response for response in ranked if response.source not in ("rival", "decline")]
     wrong = [response for response in own if response.outcome == "wrong"][-1:]
     declined = [response for response in own if response.outcome == "declined" != best.outcome][:1]
-    rivals = [response for response in ranked if response.source == "rival"]
-    yield from ((best, other) for other in (*wrong, *declined, *rivals) if other is not best)
+    written = [response for response in ranked if response.source in ("rival", "decline")]
+    yield from ((best, other) for other in (*wrong, *declined, *written) if other is not best)
     yield from ((one, other) for one in ranked[1:] if one.source == "decline" for other in wrong)
 
 

@@ -1,5 +1,6 @@
 """The responses to each `train` question in their order of merit, with the written ones among them."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ..schemas.config import Pair
@@ -40,11 +41,19 @@ def _order(response: Labelled) -> tuple[float, bool, str]:
 
 def _mostly_fails(run: Run) -> bool:
     """Whether under half of the model's own answers to the answerable `train` questions are right."""
+    found = outcomes_where_answerable(run, sampled_only=True)
+    return found.total() >= _LEAST_SAMPLES and 2 * (found["right"] + found[None]) < found.total()
+
+
+def outcomes_where_answerable(run: Run, sampled_only: bool = False) -> Counter[str | None]:
+    """Of the responses to `train` questions."""
     columns = {"responses": ["question_id", "response_id", "source", "count"], "scores": _OUTCOME}
-    right = total = 0
+    found = Counter()
     for question, (responses, scores) in run.by_question(*columns, **columns):
-        counts = {row["response_id"]: row["count"] * (row["source"] != "input") for row in responses}
+        counts = {
+            row["response_id"]: row["count"] * (not sampled_only or row["source"] != "input")
+            for row in responses
+        }
         for row in (row for row in scores if row["answerable"] and question["split"] == "train"):
-            total += counts[row["response_id"]]
-            right += counts[row["response_id"]] * (row["outcome"] in ("right", None))
-    return total >= _LEAST_SAMPLES and 2 * right < total
+            found[row["outcome"]] += counts[row["response_id"]]
+    return found

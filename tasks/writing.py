@@ -8,13 +8,13 @@ from ..schemas.config import Pair
 from ..schemas.tables import Row
 from ..store.keys import row_id
 from ..text.language import language_of
-from ..text.words import PARTICULAR, terms
+from ..text.words import PARTICULAR, terms, words
 from .labelled import Labelled, overlaps
 
 # For a question with passages, and for one without.
 _DECLINES = {"en": ("The passage does not say.", "I don't know."), "zh": ("文中没有提到。", "我不知道。")}
 _OUTCOMES = {"answer": "right", "decline": "declined", "rival": "wrong"}
-_RIVALS = 2
+_RIVALS, _ANSWER_WORDS = 2, 8
 
 
 def written(
@@ -31,13 +31,19 @@ def written(
     elif not known["answerable"]:
         yield from _decline(question, best, settings, 1.0)
     elif terse or best.outcome:
-        yield _whole(question, best, _as_sentence(known["expected"]), "answer", 1.0)
+        yield _whole(question, best, as_sentence(_fullest(question, known["expected"], shown)), "answer", 1.0)
     wrong = [own for own in ranked if own.outcome == "wrong"]
-    if known["answerable"] and not good and 2 * len(wrong) > len(ranked) > 1:
+    if known["answerable"] and (terse or not good and 2 * len(wrong) > len(ranked) > 1):
         # The model is likely to go on failing at such questions, and had better say so.
         yield from _decline(question, best, settings, DECLINE)
     if terse:
         yield from _rivals(question, best, wrong, shown)
+
+
+def _fullest(question: Row, first: str, shown: str) -> str:
+    """Taught the shortest of several accepted answers, a model learns to stop half way."""
+    quoted = (own for own in question["answers"] or () if len(words(own)) <= _ANSWER_WORDS and own in shown)
+    return max((own.rstrip(",;:") for own in quoted), key=len, default=first)
 
 
 def _by_facts(question: Row, ranked: list[Labelled], settings: Pair) -> Iterator[Labelled]:
@@ -65,7 +71,7 @@ def _rivals(question: Row, like: Labelled, wrong: list[Labelled], shown: str) ->
         if name in offered and terms(name) and taken.isdisjoint(terms(name))
     ]
     for name in sorted(names, key=lambda name: name[0].isdigit() != expected[0].isdigit())[:_RIVALS]:
-        yield _whole(question, like, _as_sentence(name), "rival", 0.0)
+        yield _whole(question, like, as_sentence(name), "rival", 0.0)
 
 
 def _cut(question: Row, response: Labelled) -> Iterator[Labelled]:
@@ -100,7 +106,7 @@ def _decline(question: Row, like: Labelled, settings: Pair, score: float) -> Ite
         yield _whole(question, like, text, "decline", score)
 
 
-def _as_sentence(answer: str) -> str:
+def as_sentence(answer: str) -> str:
     answer = answer.strip()
     return (
         answer

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
 
 from factloom.runtime.chain import Chain
 from factloom.runtime.commands import run_pipeline
@@ -148,3 +149,13 @@ def prefers(sentence, body):
     p = 0.9 if lead > 0 else 0.1 if lead else 0.5
     top = [{"token": "1", "logprob": math.log(p)}, {"token": "2", "logprob": math.log(1 - p)}]
     return {"logprobs": {"content": [{"top_logprobs": top}]}}
+
+
+def assert_same_training(first, second):
+    from safetensors.torch import load_file
+
+    losses = [[row["loss"] for row in table(run, "training")] for run in (first, second)]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+    weights = [load_file(run / "model" / "model.safetensors") for run in (first, second)]
+    # Adam turns rounding in a gradient near zero into a whole step, so single weights may differ.
+    assert max((weights[0][name] - weights[1][name]).abs().mean() for name in weights[0]) < 1e-5

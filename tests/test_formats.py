@@ -80,7 +80,7 @@ def test_a_trained_run_is_described_and_goes_on_without_model_work(tmp_path, cli
     )
     moved = sets(f"model={run.parent / 'base'}", "sample.engine=transformers")
     assert "(0 newly sampled" in cli("sample", run, *moved)
-    assert "trained before" in cli("train", run)
+    assert "trained before" in cli("train", run, *sets("train.objective=mask_dpo") * (name == "format-3"))
     cli("evaluate", run)
     # A random model may leave an answer unfinished. There is no other note.
     assert [note for note in stored(run, "evaluation.json")["notes"] if "no whole sentence" not in note] == []

@@ -222,14 +222,15 @@ def test_the_evaluation_leads_with_accepted_answers_whatever_the_annotator_says(
 
 
 def test_a_model_that_mostly_fails_is_taught_bare_answers_against_rivals(tmp_path, talker):
-    row = {"context": RIVER, "answers": ["Anna Berg"]}
+    row = {"context": RIVER, "answers": ["Berg", "Anna Berg", "Anna Maria Berg"]}
     rows = [row | {"question": f"Who built the first bridge, asks visitor {'x' * n}?"} for n in range(1, 41)]
-    run_rows(tmp_path, rows, *talker, "ingest.unanswerable=0", until="train")
+    run_rows(tmp_path, rows, *talker, "ingest.unanswerable=0", "train.objective=mask_dpo", until="train")
     pairs = table(tmp_path / "run", "pairs")
     kinds = {(own["chosen"][0]["content"], own["chosen_score"], own["rejected_source"]) for own in pairs}
     assert kinds == {
         ("Anna Berg.", 1, "policy"),
         ("Anna Berg.", 1, "rival"),
+        ("Anna Berg.", 1, "decline"),
         ("The passage does not say.", 0.5, "policy"),
     }
     rivals = {own["rejected"][0]["content"][:-1] for own in pairs if own["rejected_source"] == "rival"}

@@ -7,8 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from safetensors.torch import load_file
-from support import FALSE, TRUE, answered, run_rows, table
+from support import FALSE, TRUE, answered, assert_same_training, run_rows, table
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from factloom.schemas.errors import FactloomError, InputError
@@ -34,14 +33,6 @@ def trained(tmp_path_factory, tiny):
     return train
 
 
-def assert_same_training(first, second):
-    losses = [[row["loss"] for row in table(run, "training")] for run in (first, second)]
-    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
-    weights = [load_file(run / "model" / "model.safetensors") for run in (first, second)]
-    # Adam turns rounding in a gradient near zero into a whole step, so single weights may differ.
-    assert max((weights[0][name] - weights[1][name]).abs().mean() for name in weights[0]) < 1e-5
-
-
 def test_the_loss_starts_at_log_2_and_falls_and_the_model_is_a_standard_one(trained):
     run = trained()
     log = table(run, "training")
@@ -58,7 +49,7 @@ def test_the_loss_starts_at_log_2_and_falls_and_the_model_is_a_standard_one(trai
 @pytest.mark.parametrize(
     "settings",
     [
-        *([f"train.objective={name}"] for name in OBJECTIVES[1:]),
+        *([f"train.objective={name}"] for name in OBJECTIVES[2:]),
         ["train.objective=gdpo", "train.mask=true", "pair.soft_label=calibrated"],
         ["train.objective=lambdarank", "train.mask=true"],
         ["train.sft_epochs=1", "train.sft_weight=0.2"],

@@ -1,20 +1,24 @@
 """Pairs and lists as tokens: one example for each prompt, holding each distinct response once."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, permutations
+from os.path import commonprefix
+from typing import Literal
 
 import numpy as np
 
 from ..annotators.scoring import DECLINE
 from ..engines.chat import ChatFormat
-from ..schemas.tables import BAD, GOOD, Row
+from ..schemas.tables import BAD, GOOD, Message, Row
 from ..schemas.training import LISTWISE, Train
 
 # The three sums of token log-probabilities that every objective is built from.
 AS_CHOSEN, AS_REJECTED, END = range(3)
 
 type Drop = Callable[[str, str, str], None]
+# Where the passages come after the question, each drill would read them again.
+_LONGEST_DRILL = 128
 
 
 @dataclass
@@ -34,10 +38,17 @@ class Example:
     responses: list[Response] = field(default_factory=list)
     pairs: list[tuple[int, int, float]] = field(default_factory=list)
     """Chosen, rejected and the soft label."""
+    kind: Literal["pairs", "bare", "drilled"] = "pairs"
+    """Without pairs, the first response is the best. After it comes any needless decline, or the drills."""
+    drilled: Example | None = None
 
     @property
     def size(self) -> int:
         return len(self.prompt) + sum(len(response.tokens) for response in self.responses)
+
+
+def largest(examples: Iterable[Example]) -> int:
+    return max(max(own.size, (own.drilled or own).size) for own in examples)
 
 
 def build_examples(rows: Iterable[Row], chat: ChatFormat, settings: Train, drop: Drop) -> list[Example]:
@@ -51,6 +62,34 @@ def build_examples(rows: Iterable[Row], chat: ChatFormat, settings: Train, drop:
         for response in responses:
             response.score = (response.score - low) / (high - low)
     return examples
+
+
+def bare_example(
+    chat: ChatFormat, settings: Train, prompt: list[Message], texts: Sequence[str], drills: Sequence[Row]
+) -> Example | None:
+    """`texts` are the best response and any needless decline. None if they do not fit."""
+
+    def response(lead: list[int], text: str) -> Response:
+        tokens = [*lead, *chat.turn_tokens(text)[0], chat.end_token]
+        counted = np.zeros((len(tokens), 3), dtype=bool)
+        counted[len(lead) :, AS_CHOSEN] = True
+        return Response(np.array(tokens, dtype=np.int32), counted, 1.0, True, is_known_right=True)
+
+    def fitting(start: list[int], responses: list[Response]) -> list[Response]:
+        return [
+            own for own in responses if len(start) + len(own.tokens) <= min(settings.max_length, chat.context)
+        ]
+
+    prompts = [chat.encode(chat.render(own)) for own in (prompt, *(row["prompt"] for row in drills))]
+    example = Example(prompts[0], [response([], text) for text in texts], kind="bare")
+    if len(fitting(example.prompt, example.responses)) < len(texts):
+        return None
+    shared = list(commonprefix(prompts))
+    if drills and shared and len(example.prompt) - len(shared) <= _LONGEST_DRILL:
+        answers = (texts[0], *(row["response"] for row in drills))
+        responses = [response(own[len(shared) :], text) for own, text in zip(prompts, answers, strict=True)]
+        example.drilled = Example(shared, fitting(shared, responses), kind="drilled")
+    return example
 
 
 @dataclass

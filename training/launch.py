@@ -19,7 +19,7 @@ from ..schemas.errors import FactloomError
 from ..store.files import atomic, write_json
 from ..store.models import PLAN
 from ..store.progress import following, report_to
-from .examples import Example
+from .examples import Example, largest
 from .plan import Plan, plan_training
 from .trainer import Trainer
 
@@ -43,7 +43,7 @@ def launch(config: Config, examples: list[Example], folder: Path) -> None:
             release_memory()
         return
     while isinstance(complaint := _in_processes(config, examples, folder, plan), MemoryError):
-        plan = plan.smaller(max(example.size for example in examples))
+        plan = plan.smaller(largest(examples))
     if complaint:
         raise complaint
 

@@ -4,6 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,11 @@ from ..schemas.training import Train
 from ..store.files import write_rows
 from ..store.progress import progress
 from . import resume
-from .examples import AS_CHOSEN, AS_REJECTED, END, Example
+from .examples import AS_CHOSEN, AS_REJECTED, END, Example, largest
 from .loss import METRICS, StepLoss
 from .plan import Plan, plan_training
 from .policy import Policy
+from .ternary import DeclineWorth, bare_loss, reward_share
 
 
 class Trainer:
@@ -43,8 +45,10 @@ class Trainer:
         self._mismatched = [
             Example(example.prompt, examples[index - 1].responses) for index, example in enumerate(examples)
         ]
-        self._reference: list[Tensor] = []
-        self._mismatched_reference: list[Tensor] = []
+        self._drilled = [example.drilled or example for example in examples]
+        self._worth = DeclineWorth(settings.declines or 0.0)
+        self._reference: dict[int, Tensor] = {}
+        self._mismatched_reference: dict[int, Tensor] = {}
         self.log: list[Row] = []
 
     def train(self) -> None:
@@ -57,6 +61,7 @@ class Trainer:
             self.log, self._reference, self._mismatched_reference = (
                 saved[k] for k in ("log", "ref", "other")
             )
+            self._worth = DeclineWorth(**saved.get("worth", asdict(self._worth)))
         saved_at, done = time.monotonic(), len(self.log)
         steps = list(self._plan())
         bar = None
@@ -66,14 +71,16 @@ class Trainer:
             bar = bar or progress("train", len(steps) - done, "steps", self._accelerator.is_main_process)
             self.log.append(
                 {"step": len(self.log) + 1, "epoch": epoch}
-                | self._fitting(self._step, phase, indices, step, total)
+                | self._fitting(self._step, phase, indices, step, total, epoch)
             )
-            self._accelerator.log({k: v for k, v in self.log[-1].items() if k != "objective"}, len(self.log))
+            numbers = {k: v for k, v in self.log[-1].items() if k != "objective" and v is not None}
+            self._accelerator.log(numbers, len(self.log))
             bar.set_postfix(loss=f"{self.log[-1]['loss']:.3f}", refresh=False)
             bar.update()
             due = time.monotonic() - saved_at >= settings.checkpoint_minutes * 60
             if self._total(torch.tensor(float(due))) and len(self.log) < len(steps):
-                state = {"log": self.log, "ref": self._reference, "other": self._mismatched_reference}
+                state: Row = {"log": self.log, "ref": self._reference, "other": self._mismatched_reference}
+                state["worth"] = asdict(self._worth)
                 resume.save(checkpoints, self.policy.scorer, self._optimizer, state, self._accelerator)
                 saved_at = time.monotonic()
         if bar is not None:
@@ -120,39 +127,45 @@ class Trainer:
                     raise
             self._optimizer.zero_grad()
             release_memory()
-            self._fit = self._fit.smaller(max(example.size for example in self._examples))
+            self._fit = self._fit.smaller(largest(self._examples))
             if self._fit.checkpointing:
                 self.policy.checkpoint_layers()
 
     def _start_phase(self, settings: Train) -> None:
         """The policy as it stands is the phase's reference, so no second model is ever held."""
         self._optimizer.state.clear()
-        everything = range(len(self._examples))
-        self._reference = self._measure(self._examples, everything, show=True)
+        everything = [index for index, example in enumerate(self._examples) if example.pairs]
+        self._reference = self._measure(self._examples, everything, show=True) if everything else {}
         if settings.loss == "kto":
             self._mismatched_reference = self._measure(self._mismatched, everything, show=True)
 
-    def _step(self, settings: Train, indices: list[int], step: int, total: int) -> Row:
+    def _step(self, settings: Train, indices: list[int], step: int, total: int, epoch: int) -> Row:
         started, accelerator = time.monotonic(), self._accelerator
+        share = reward_share(step, total) if settings.objective == "ternary" else 0.0
+        examples = self._examples if share else self._drilled
+        paired = [examples[index] for index in indices if examples[index].pairs]
         loss_of = StepLoss(
             settings,
-            [self._examples[index] for index in indices],
+            paired,
             whole_lists=self._config.train.table == "lists",
             own_preference=self._config.pair.soft_label == "policy"
             and step >= settings.policy_warmup * total,
             kl=self._kl(indices) if settings.loss == "kto" else 0.0,
         )
-        metrics = torch.zeros(len(METRICS), device=accelerator.device)
-        passes = self._passes(self._examples, indices)
+        of_pairs, of_bare = (torch.zeros(size, device=accelerator.device) for size in (len(METRICS), 3))
+        passes = self._passes(examples, indices)
         for number, (batch, is_real) in enumerate(passes, 1):
             with self.policy.accumulating(last=number == len(passes)):
                 losses = []
-                for index, sums in zip(batch, self._forward(self._examples, batch), strict=True):
-                    loss, shares = loss_of(
-                        self._examples[index], sums, self._reference[index].to(sums.device)
-                    )
-                    losses.append(loss)
-                    metrics += shares * is_real
+                for index, sums in zip(batch, self._forward(examples, batch), strict=True):
+                    if examples[index].pairs:
+                        loss, shares = loss_of(examples[index], sums, self._reference[index].to(sums.device))
+                        losses.append(loss * (len(paired) / len(indices)))
+                        of_pairs += shares * is_real
+                    else:
+                        loss, found = bare_loss(examples[index], sums, share, self._worth.value)
+                        losses.append(loss / len(indices))
+                        of_bare += found * is_real
                 # Gradients are averaged over the processes, and these losses are shares of a sum.
                 (torch.stack(losses).sum() * is_real * accelerator.num_processes).backward()
         norm: Any = torch.nn.utils.clip_grad_norm_(self.policy.parameters, settings.max_grad_norm)
@@ -163,21 +176,35 @@ class Trainer:
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return dict(zip(METRICS, self._total(metrics).tolist(), strict=True)) | {
-            "objective": settings.objective,
-            "learning_rate": rate,
-            "gradient_norm": norm,
-            "tokens": sum(self._examples[index].size for index in indices),
-            "seconds": time.monotonic() - started,
-        }
+        metrics: Row = dict(zip(METRICS, self._total(of_pairs).tolist(), strict=True))
+        missed, surprise, declined = self._total(of_bare).tolist()
+        answerable = sum(examples[i].kind == "bare" and len(examples[i].responses) > 1 for i in indices)
+        # A question that it has been trained on says nothing of how often the model declines.
+        if answerable and share and epoch == 1 and not settings.sft_epochs:
+            self._worth.observe(declined / answerable, share)
+        for name, value in (("loss", missed), ("sft_loss", surprise)):
+            metrics[name] = metrics[name] * (len(paired) / len(indices)) + value / len(indices)
+        return (
+            metrics
+            | dict.fromkeys(() if paired else METRICS[:-2])
+            | {
+                "objective": settings.objective,
+                "learning_rate": rate,
+                "gradient_norm": norm,
+                "tokens": sum(examples[index].size for index in indices),
+                "seconds": time.monotonic() - started,
+            }
+        )
 
     def _kl(self, indices: list[int]) -> float:
         sums = self._measure(self._mismatched, indices)
-        drift = torch.cat([now - self._mismatched_reference[i] for i, now in zip(indices, sums, strict=True)])
+        drift = torch.cat([now - self._mismatched_reference[index] for index, now in sums.items()])
         return max(float(drift[:, [AS_CHOSEN, AS_REJECTED, END]].sum(dim=1).mean()), 0.0)
 
     @torch.no_grad()
-    def _measure(self, examples: list[Example], indices: Sequence[int], show: bool = False) -> list[Tensor]:
+    def _measure(
+        self, examples: list[Example], indices: Sequence[int], show: bool = False
+    ) -> dict[int, Tensor]:
         """The sums of these examples under the policy as it stands, known to every process."""
         sums = {index: torch.zeros(len(examples[index].responses), 3) for index in indices}
         passes = self._passes(examples, indices)
@@ -186,7 +213,8 @@ class Trainer:
                 for index, values in zip(batch, self._forward(examples, batch), strict=True):
                     sums[index] += values.cpu() * is_real
                 bar.update()
-        return list(self._total(torch.cat(list(sums.values()))).cpu().split([len(s) for s in sums.values()]))
+        totals = self._total(torch.cat(list(sums.values()))).cpu().split([len(s) for s in sums.values()])
+        return dict(zip(sums, totals, strict=True))
 
     def _forward(self, examples: list[Example], batch: list[int]) -> Sequence[Tensor]:
         chosen = [examples[index] for index in batch]
@@ -218,6 +246,9 @@ def _schedule(settings: Train, step: int, total: int) -> float:
     if step < rising:
         return (step + 1) / (rising + 1)
     done = (step - rising) / (total - rising)
-    return {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "constant": 1}[
-        settings.schedule
-    ]
+    return {
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "linear": 1 - done,
+        "plateau": min(1.5 * (1 - done), 1),
+        "constant": 1,
+    }[settings.falling]

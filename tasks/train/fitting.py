@@ -1,6 +1,7 @@
 """One training: a run's `pairs` or `lists` → a folder under RUN/models."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,24 +13,40 @@ from ...schemas.settings import as_sections, values_of
 from ...schemas.tables import TABLES, Row
 from ...schemas.training import Train
 from ...store import models
-from ...store.files import write_json
+from ...store.files import write_json, write_rows
 from ...store.keys import key
 from ...store.lineage import lineage
 from ...store.run import Entry, Run
 from ..ingest.holdout import marks_of
+from ..ranking import outcomes_where_answerable
+from .bare import bare_pairs
+from .drilling import SCHEMA, drill_rows
 
 VERSION = 1
+# Steering is not exact, and declines should not rise.
+_FEWER_DECLINES = 0.9
 _UNREAD = ("id", "chosen_source", "rejected_source", "sources")
 _SPANS = {"pairs": ["chosen_spans", "rejected_spans"], "lists": ["spans"]}
 
 
 def as_trained(run: Run, config: Config) -> Config:
-    """Rows that came with scores have no sentence labels, so there is nothing to mask by."""
+    """`ternary` needs bare answers. Rows that came with scores have no sentence labels, so nothing to mask by."""
+    if config.train.objective == "ternary":
+        if 2 * len(bare_pairs(run)) > len(run.distinct("pairs", "question_id")):
+            return config.changed("train", declines=_allowed_declines(run, config))
+        config = config.changed("train", objective="mask_dpo")
     table = config.train.table
     spans = (row["spans"] if table == "lists" else row.values() for row in run.rows(table, _SPANS[table]))
     if not config.train.masked or any(map(any, spans)):
         return config
     return config.changed("train", objective=config.train.loss, mask=None)
+
+
+def _allowed_declines(run: Run, config: Config) -> float:
+    if config.train.declines is not None:
+        return config.train.declines
+    found = outcomes_where_answerable(run)
+    return round(_FEWER_DECLINES * found["declined"] / max(found.total(), 1), 3)
 
 
 def folder_for(run: Run, config: Config) -> Path:
@@ -40,12 +57,17 @@ def folder_for(run: Run, config: Config) -> Path:
         "model": find_checkpoint(config.model, config.revision).identity,
         "template": config.template_arguments,
         "seed": config.training_seed,
-        "train": {name: own[name] for name in own.keys() - {"rounds", "seed", "quantize"}}
+        "train": {
+            name: own[name] for name in own.keys() - {"rounds", "seed", "quantize", "declines", "drills"}
+        }
         | ({"quantize": True} if own["quantize"] else {})
         | constants
-        | {"sft_weight": config.train.added_sft},
+        | {"sft_weight": config.train.added_sft, "schedule": config.train.falling},
         "own_preference": config.pair.soft_label == "policy",
     }
+    if config.train.objective == "ternary":
+        written = sorted(bare_pairs(run).items())
+        recipe["ternary"] = [config.train.declines, written, sorted(map(key, drill_rows(run, config)))]
     columns = [name for name in TABLES[config.train.table].names if name not in _UNREAD]
     rows = run.rows(config.train.table, columns)
     # By content, not by file: another order of questions, or another pyarrow, is no reason to train again.
@@ -76,14 +98,15 @@ def write_record(run: Run, config: Config, made: Entry, folder: Path, entries: d
     write_json(folder / models.SEEN, sorted(marks_of(run, trained_on) | models.seen_by(config.model)))
     stages = lineage(entries, made["inputs"])
     settings = {name: value for entry in stages.values() for name, value in (entry["settings"] or {}).items()}
-    own = made["settings"] | {"train.objective": config.train.objective, "train.mask": config.train.mask}
+    resolved = ("objective", "mask", "declines")
+    own = made["settings"] | {f"train.{name}": getattr(config.train, name) for name in resolved}
     write_json(folder / "config.json", as_sections(settings | own))
     write_json(folder / models.RECORD, made | {"settings": own, "stages": stages})
 
 
 def _train(run: Run, config: Config, folder: Path) -> None:
     from ...engines.chat import ChatFormat
-    from ...training.examples import build_examples
+    from ...training.examples import bare_example, build_examples
     from ...training.launch import launch
 
     # An unfinished training stays here with its checkpoints; the folder takes its name only when whole.
@@ -94,7 +117,22 @@ def _train(run: Run, config: Config, folder: Path) -> None:
             _with_repeats_marked(run, config.train.table),
             key=lambda row: (row["question_id"], str(row["prompt"])),
         )
-        examples = build_examples(rows, chat, config.train, drops.add)
+        bare, drills = (
+            bare_pairs(run) if config.train.objective == "ternary" else {},
+            _drills(run, config, draft),
+        )
+        prompts = {row["question_id"]: row["prompt"] for row in rows if row.get("kind") == "response"}
+        made = {
+            name: example
+            for name, own in sorted(bare.items())
+            if (example := bare_example(chat, config.train, prompts[name], own.texts, drills.get(name, [])))
+        }
+        others = (
+            (row for row in rows if row["question_id"] not in made or row["kind"] != "response")
+            if made
+            else rows
+        )
+        examples = [*build_examples(others, chat, config.train, drops.add), *made.values()]
     if len(examples) * 2 < len({(row["question_id"], str(row["prompt"])) for row in rows}):
         raise FactloomError(
             f"Most {config.train.table} do not fit in {min(config.train.max_length, chat.context)} tokens. "
@@ -104,6 +142,17 @@ def _train(run: Run, config: Config, folder: Path) -> None:
     chat.tokenizer.save_pretrained(draft / "model")
     shutil.rmtree(draft / "checkpoints", ignore_errors=True)
     draft.rename(folder)
+
+
+def _drills(run: Run, config: Config, folder: Path) -> dict[str, list[Row]]:
+    """By question. They are also kept beside the model."""
+    found = defaultdict(list)
+    if rows := list(drill_rows(run, config)):
+        with write_rows(folder / "drills.parquet", SCHEMA) as kept:
+            for row in rows:
+                kept.add(**row)
+                found[row["question_id"]].append(row)
+    return found
 
 
 def _with_repeats_marked(run: Run, table: str) -> Iterator[Row]:

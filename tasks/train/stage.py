@@ -6,6 +6,7 @@ from typing import Any
 from ...engines.checkpoint import find_checkpoint
 from ...reports.card import write_model_card
 from ...schemas.config import Config
+from ...schemas.training import MASKED_DPO
 from ...store import models
 from ...store.files import copy_file, read_json, read_rows, write_json
 from ...store.run import Run
@@ -38,7 +39,7 @@ def train(run: Run, config: Config, job: Job) -> Outcome:
     log = list(read_rows(run.file("training")))
     last = [row["loss"] for row in log if all(row[name] == log[-1][name] for name in ("objective", "epoch"))]
     trained = models.record(folder)["settings"]
-    if config.train.masked and not trained["train.mask"] and trained["train.objective"] != "mask_dpo":
+    if config.train.masked and not trained["train.mask"] and trained["train.objective"] not in MASKED_DPO:
         note += "; no mask, since scored responses have no sentence labels"
     if (folder / models.PLAN).exists():
         note = f", by {read_json(folder / models.PLAN)['method']}{note}"

@@ -1,0 +1,176 @@
+"""Training on bare answers: the expected reward, the steering of declines, and the drills."""
+
+import math
+import random
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FALSE, RIVER, SMOL, answered, assert_same_training, config, run_rows, sets, stored, table
+from transformers import AutoModelForCausalLM
+
+from factloom.engines.chat import ChatFormat
+from factloom.engines.checkpoint import find_checkpoint
+from factloom.text.drills import drills
+from factloom.text.words import contains
+from factloom.training.examples import bare_example
+from factloom.training.packing import Scorer
+from factloom.training.ternary import DeclineWorth, bare_loss
+from factloom.training.trainer import Trainer
+
+DECLINE = "The passage does not say."
+MINE = "The Orlo mine was opened by Piet Haas in 1871. It yields copper, and employs 240 people from Dorna."
+
+
+def asked(count=12):
+    """Every third lacks its answer, and a quarter of the responses to the others decline."""
+    return [
+        {
+            "topic": "Varnia",
+            "question": f"Who built bridge {'x' * n}?",
+            "context": RIVER if n % 3 else MINE,
+            "answers": ["Anna Berg"] * (n % 3 > 0),
+            "responses": [*FALSE, "The text doesn't tell us that."] if n % 3 else FALSE,
+        }
+        for n in range(1, count + 1)
+    ]
+
+
+@pytest.fixture
+def trained(tmp_path_factory, tiny):
+    def train(*settings, rows=None, folder=None):
+        folder = folder or tmp_path_factory.mktemp("train")
+        base = (f"model={tiny['llama']}", "train.learning_rate=1e-3", "train.batch_size=2")
+        run_rows(folder, rows or asked(), *base, *settings, until="train")
+        return folder / "run"
+
+    return train
+
+
+def drilled(run):
+    file = (run / "model").resolve().with_name("drills.parquet")
+    return pq.read_table(file).to_pylist() if file.exists() else []
+
+
+def test_bare_answers_are_learnt_without_a_reference_and_the_page_says_how(trained, cli, monkeypatch):
+    monkeypatch.delattr(Trainer, "_measure")
+    run = trained("train.learning_rate=3e-2", "train.epochs=6", "train.drills=0")
+    log = table(run, "training")
+    assert log[0]["loss"] == pytest.approx(1) and min(row["loss"] for row in log[-6:]) < 0.6
+    assert {(row["objective"], row["reward_gap"]) for row in log} == {("ternary", None)}
+    assert stored((run / "model").resolve().parent, "config.json")["train"]["declines"] == 0.9 * 0.25
+    cli("report", run)
+    page = (run / "report.html").read_text()
+    assert "with ternary" in page and "Ranking accuracy" not in page
+    assert "trained before" not in cli("train", run, *sets("train.declines=0.1", "train.epochs=1"))
+    assert "Deleted 1" in cli("prune", run)
+
+
+def test_other_questions_are_trained_by_mask_dpo(trained):
+    mixed = table(trained("train.batch_size=14", rows=asked() + answered(2)), "training")
+    assert mixed[0]["objective"] == "ternary" and mixed[0]["reward_gap"] == pytest.approx(0, abs=1e-4)
+    assert mixed[0]["loss"] == pytest.approx((12 + 2 * math.log(2)) / 14, abs=1e-4)
+    few = trained(rows=asked(2) + answered(3))
+    assert table(few, "training")[0]["objective"] == "mask_dpo" and not drilled(few)
+
+
+def test_drills_are_answered_by_their_own_passage_or_declined(trained):
+    rows = drilled(trained(rows=asked(24)))
+    assert 4 * 24 < len(rows) <= 5 * 24
+    for row in rows:
+        passage, _, question = row["prompt"][-1]["content"].partition("Question: ")
+        assert "bridge x" not in question and (row["response"] == DECLINE or row["response"][:-1] in passage)
+    assert any(row["response"] == DECLINE for row in rows)
+
+
+def test_a_passage_in_another_language_has_no_drills(trained):
+    german = (
+        "Anna Berg baute die erste Brücke über die Tessel, und im Jahr 1958 wurde sie von der Stadt erneuert."
+    )
+    run = trained(rows=[row | {"context": german} for row in asked(4)])
+    assert table(run, "training")[0]["objective"] == "ternary" and not drilled(run)
+
+
+@given(
+    st.lists(st.sampled_from([*RIVER.split(), *MINE.split(), "(", ")", "$", "%", "\n", '"'])), st.integers()
+)
+def test_a_drill_asks_for_words_of_the_passage_and_does_not_give_them_away(parts, seed):
+    passage = " ".join(parts)
+    for question, answer in drills(passage, random.Random(seed)):
+        assert answer in passage and question.endswith("?") and not contains(question, answer)
+
+
+def test_names_numbers_and_phrases_are_asked_for():
+    found = {own.answer: own.question.lower() for own in drills(MINE, random.Random(0))}
+    assert {"Piet Haas", "1871", "240"} <= found.keys() and "The" not in found
+    assert "who" in found["Piet Haas"] and found["240"].startswith("how many")
+
+
+def test_drills_behind_one_passage_have_the_likelihood_of_separate_chats(tiny):
+    def turn(question):
+        return [{"role": "user", "content": f"{RIVER}\n\n{question}"}]
+
+    chat, model = (
+        ChatFormat(find_checkpoint(SMOL), config()),
+        AutoModelForCausalLM.from_pretrained(tiny["llama"]),
+    )
+    rows = [
+        {"prompt": turn("Who built it?"), "response": "Berg."},
+        {"prompt": turn("When?"), "response": "1932."},
+    ]
+    examples = [
+        bare_example(chat, config().train, own["prompt"], [own["response"]], rows[1:]) for own in rows
+    ]
+    together, scorer = examples[0].drilled, Scorer(model)
+    assert together.size < examples[0].size + 20
+    torch.testing.assert_close(scorer([together]), scorer(examples), rtol=1e-5, atol=1e-4)
+    assert bare_example(chat, config("train.max_length=20").train, rows[0]["prompt"], ["Berg."], []) is None
+
+
+def test_a_decline_gains_only_where_the_answer_is_less_likely_than_its_worth():
+    chat, prompt = ChatFormat(find_checkpoint(SMOL), config()), [{"role": "user", "content": "Who?"}]
+    example = bare_example(chat, config().train, prompt, ["A.", DECLINE], [])
+
+    def push(right):
+        """On the decline's logit, where `right` is the chance that an attempt is right."""
+        logit = torch.zeros((), requires_grad=True)
+        chances = torch.stack([(-logit).sigmoid() * right, logit.sigmoid()])
+        return -torch.autograd.grad(bare_loss(example, chances.log()[:, None], 1, 0.4)[0], logit)[0]
+
+    assert push(0.1) > 0 > push(0.6)
+
+
+@pytest.mark.parametrize(("declined", "bound"), [(0.9, 0), (0.0, 0.6)])
+def test_a_decline_is_worth_less_while_there_are_too_many(declined, bound):
+    worth = DeclineWorth(0.3)
+    for _ in range(1000):
+        worth.observe(declined, 1)
+    assert worth.value == bound
+    for _ in range(20):  # However long that lasted, it soon follows a change.
+        worth.observe(0.9 - declined, 1)
+    assert abs(worth.value - bound) > 0.25
+
+
+def test_steering_goes_on_after_a_stop(trained, tmp_path, monkeypatch):
+    step, worths = Trainer._step, []
+
+    def stopping(self, *arguments):
+        worths.append(self._worth.value)
+        if len(worths) == 6:
+            raise KeyboardInterrupt
+        return step(self, *arguments)
+
+    unbroken = trained("train.checkpoint_minutes=0")
+    monkeypatch.setattr(Trainer, "_step", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        trained("train.checkpoint_minutes=0", folder=tmp_path)
+    assert_same_training(unbroken, trained("train.checkpoint_minutes=0", folder=tmp_path))
+    assert worths[0] < worths[5] == worths[6]
+
+
+@pytest.mark.slow
+def test_two_processes_equal_one(trained):
+    rows = asked() + answered(3)
+    assert_same_training(trained(rows=rows), trained("train.processes=2", rows=rows))
