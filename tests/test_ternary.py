@@ -17,7 +17,7 @@ from factloom.text.drills import drills
 from factloom.text.words import contains
 from factloom.training.examples import bare_example
 from factloom.training.packing import Scorer
-from factloom.training.ternary import DeclineWorth, bare_loss
+from factloom.training.ternary import Steering, bare_loss
 from factloom.training.trainer import Trainer
 
 DECLINE = "The passage does not say."
@@ -133,32 +133,31 @@ def test_a_decline_gains_only_where_the_answer_is_less_likely_than_its_worth():
     chat, prompt = ChatFormat(find_checkpoint(SMOL), config()), [{"role": "user", "content": "Who?"}]
     example = bare_example(chat, config().train, prompt, ["A.", DECLINE], [])
 
-    def push(right):
+    def push(right, penalty=0):
         """On the decline's logit, where `right` is the chance that an attempt is right."""
         logit = torch.zeros((), requires_grad=True)
         chances = torch.stack([(-logit).sigmoid() * right, logit.sigmoid()])
-        return -torch.autograd.grad(bare_loss(example, chances.log()[:, None], 1, 0.4)[0], logit)[0]
+        return -torch.autograd.grad(bare_loss(example, chances.log()[:, None], 1, penalty)[0], logit)[0]
 
-    assert push(0.1) > 0 > push(0.6)
+    assert push(0.05) > 0 > push(0.6)
+    assert push(0.6, -0.3) == pytest.approx(push(0.6) + 0.3)
 
 
-@pytest.mark.parametrize(("declined", "bound"), [(0.9, 0), (0.0, 0.6)])
-def test_a_decline_is_worth_less_while_there_are_too_many(declined, bound):
-    worth = DeclineWorth(0.3)
-    for _ in range(1000):
-        worth.observe(declined, 1)
-    assert worth.value == bound
-    for _ in range(20):  # However long that lasted, it soon follows a change.
-        worth.observe(0.9 - declined, 1)
-    assert abs(worth.value - bound) > 0.25
+@pytest.mark.parametrize("pull", [-0.3, 0, 0.3])
+def test_steering_settles_at_the_wanted_share_against_a_steady_pull(pull):
+    steering, odds = Steering(0.3), torch.tensor(2.0)
+    for _ in range(150):
+        steering.observe(float(odds.sigmoid()))
+        odds += 2 * (pull - steering.penalty)
+    assert odds.sigmoid() == pytest.approx(0.3, abs=0.01)
 
 
 def test_steering_goes_on_after_a_stop(trained, tmp_path, monkeypatch):
-    step, worths = Trainer._step, []
+    step, penalties = Trainer._step, []
 
     def stopping(self, *arguments):
-        worths.append(self._worth.value)
-        if len(worths) == 6:
+        penalties.append(self._steering.penalty)
+        if len(penalties) == 6:
             raise KeyboardInterrupt
         return step(self, *arguments)
 
@@ -167,7 +166,7 @@ def test_steering_goes_on_after_a_stop(trained, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         trained("train.checkpoint_minutes=0", folder=tmp_path)
     assert_same_training(unbroken, trained("train.checkpoint_minutes=0", folder=tmp_path))
-    assert worths[0] < worths[5] == worths[6]
+    assert penalties[0] > penalties[5] == penalties[6]
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ from .examples import AS_CHOSEN, AS_REJECTED, END, Example, largest
 from .loss import METRICS, StepLoss
 from .plan import Plan, plan_training
 from .policy import Policy
-from .ternary import DeclineWorth, bare_loss, reward_share
+from .ternary import Steering, bare_loss, reward_share
 
 
 class Trainer:
@@ -46,7 +46,7 @@ class Trainer:
             Example(example.prompt, examples[index - 1].responses) for index, example in enumerate(examples)
         ]
         self._drilled = [example.drilled or example for example in examples]
-        self._worth = DeclineWorth(settings.declines or 0.0)
+        self._steering = Steering(settings.declines or 0.0)
         self._reference: dict[int, Tensor] = {}
         self._mismatched_reference: dict[int, Tensor] = {}
         self.log: list[Row] = []
@@ -61,7 +61,7 @@ class Trainer:
             self.log, self._reference, self._mismatched_reference = (
                 saved[k] for k in ("log", "ref", "other")
             )
-            self._worth = DeclineWorth(**saved.get("worth", asdict(self._worth)))
+            self._steering = Steering(**saved.get("steering", asdict(self._steering)))
         saved_at, done = time.monotonic(), len(self.log)
         steps = list(self._plan())
         bar = None
@@ -80,7 +80,7 @@ class Trainer:
             due = time.monotonic() - saved_at >= settings.checkpoint_minutes * 60
             if self._total(torch.tensor(float(due))) and len(self.log) < len(steps):
                 state: Row = {"log": self.log, "ref": self._reference, "other": self._mismatched_reference}
-                state["worth"] = asdict(self._worth)
+                state["steering"] = asdict(self._steering)
                 resume.save(checkpoints, self.policy.scorer, self._optimizer, state, self._accelerator)
                 saved_at = time.monotonic()
         if bar is not None:
@@ -142,6 +142,9 @@ class Trainer:
     def _step(self, settings: Train, indices: list[int], step: int, total: int, epoch: int) -> Row:
         started, accelerator = time.monotonic(), self._accelerator
         share = reward_share(step, total) if settings.objective == "ternary" else 0.0
+        # A question that it has been trained on says nothing of how often the model declines.
+        steered = share and epoch == 1 and not settings.sft_epochs
+        penalty = self._steering.penalty if steered else 0.0
         examples = self._examples if share else self._drilled
         paired = [examples[index] for index in indices if examples[index].pairs]
         loss_of = StepLoss(
@@ -163,7 +166,7 @@ class Trainer:
                         losses.append(loss * (len(paired) / len(indices)))
                         of_pairs += shares * is_real
                     else:
-                        loss, found = bare_loss(examples[index], sums, share, self._worth.value)
+                        loss, found = bare_loss(examples[index], sums, share, penalty)
                         losses.append(loss / len(indices))
                         of_bare += found * is_real
                 # Gradients are averaged over the processes, and these losses are shares of a sum.
@@ -173,15 +176,15 @@ class Trainer:
         if not math.isfinite(norm):
             raise FactloomError(f"Training diverged at step {len(self.log) + 1}. Lower train.learning_rate.")
         rate = self.policy.learning_rate * _schedule(settings, step, total)
-        self._optimizer.param_groups[0]["lr"] = rate
+        # Momentum would answer the steering ten steps late, and swing between always and never declining.
+        self._optimizer.param_groups[0] |= {"lr": rate, "betas": (0.0 if share else 0.9, 0.999)}
         self._optimizer.step()
         self._optimizer.zero_grad()
         metrics: Row = dict(zip(METRICS, self._total(of_pairs).tolist(), strict=True))
         missed, surprise, declined = self._total(of_bare).tolist()
         answerable = sum(examples[i].kind == "bare" and len(examples[i].responses) > 1 for i in indices)
-        # A question that it has been trained on says nothing of how often the model declines.
-        if answerable and share and epoch == 1 and not settings.sft_epochs:
-            self._worth.observe(declined / answerable, share)
+        if answerable and steered:
+            self._steering.observe(declined / answerable)
         for name, value in (("loss", missed), ("sft_loss", surprise)):
             metrics[name] = metrics[name] * (len(paired) / len(indices)) + value / len(indices)
         return (
