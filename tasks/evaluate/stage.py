@@ -136,7 +136,7 @@ class _Measure:
         ]
         if any(unfinished) and any(row["answers"] is not None or row["shown"] for row in judged):
             self.notes.append(
-                "{} answers before training and {} after it have no whole sentence, and count as wrong.".format(
+                "Answers with no whole sentence count as wrong: {} before training and {} after it.".format(
                     *unfinished
                 )
             )
