@@ -20,7 +20,7 @@ WEIGHTED_BY_PREFERENCE = ("gdpo", "gipo", "gropo", "gsimpo")
 class Train(Section):
     objective: str = "ternary"
     """The loss. `mask_dpo` is `dpo` with `mask`. `ternary` is `mask_dpo` too, unless most answers are bare."""
-    declines: float | None = Field(default=None, ge=0, le=1)
+    declines: float | None = Field(default=None, gt=0, lt=1)
     """For `ternary`: the share of answerable questions that the model may decline. Unset: 0.9 of its samples' share."""
     drills: int = Field(default=4, ge=0, le=32)
     """For `ternary`: practice questions to make from each English passage."""

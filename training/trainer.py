@@ -187,17 +187,14 @@ class Trainer:
             self._steering.observe(declined / answerable)
         for name, value in (("loss", missed), ("sft_loss", surprise)):
             metrics[name] = metrics[name] * (len(paired) / len(indices)) + value / len(indices)
-        return (
-            metrics
-            | dict.fromkeys(() if paired else METRICS[:-2])
-            | {
-                "objective": settings.objective,
-                "learning_rate": rate,
-                "gradient_norm": norm,
-                "tokens": sum(examples[index].size for index in indices),
-                "seconds": time.monotonic() - started,
-            }
-        )
+        metrics |= dict.fromkeys(() if paired else METRICS[:-2])
+        return metrics | {
+            "objective": settings.objective,
+            "learning_rate": rate,
+            "gradient_norm": norm,
+            "tokens": sum(examples[index].size for index in indices),
+            "seconds": time.monotonic() - started,
+        }
 
     def _kl(self, indices: list[int]) -> float:
         sums = self._measure(self._mismatched, indices)

@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...annotators.scoring import new_words
 from ...engines.checkpoint import find_checkpoint
@@ -22,9 +23,15 @@ from ..ranking import outcomes_where_answerable
 from .bare import bare_pairs
 from .drilling import SCHEMA, drill_rows
 
+if TYPE_CHECKING:
+    from ...engines.chat import ChatFormat
+    from ...training.examples import Example
+
 VERSION = 1
 # Steering is not exact, and declines should not rise.
 _FEWER_DECLINES = 0.9
+# Zero is never reached, so steering for it would push on until nothing is declined.
+_LEAST_DECLINES = 0.02
 _UNREAD = ("id", "chosen_source", "rejected_source", "sources")
 _SPANS = {"pairs": ["chosen_spans", "rejected_spans"], "lists": ["spans"]}
 
@@ -46,7 +53,7 @@ def _allowed_declines(run: Run, config: Config) -> float:
     if config.train.declines is not None:
         return config.train.declines
     found = outcomes_where_answerable(run)
-    return round(_FEWER_DECLINES * found["declined"] / max(found.total(), 1), 3)
+    return max(round(_FEWER_DECLINES * found["declined"] / max(found.total(), 1), 3), _LEAST_DECLINES)
 
 
 def folder_for(run: Run, config: Config) -> Path:
@@ -106,7 +113,7 @@ def write_record(run: Run, config: Config, made: Entry, folder: Path, entries: d
 
 def _train(run: Run, config: Config, folder: Path) -> None:
     from ...engines.chat import ChatFormat
-    from ...training.examples import bare_example, build_examples
+    from ...training.examples import build_examples
     from ...training.launch import launch
 
     # An unfinished training stays here with its checkpoints; the folder takes its name only when whole.
@@ -117,22 +124,9 @@ def _train(run: Run, config: Config, folder: Path) -> None:
             _with_repeats_marked(run, config.train.table),
             key=lambda row: (row["question_id"], str(row["prompt"])),
         )
-        bare, drills = (
-            bare_pairs(run) if config.train.objective == "ternary" else {},
-            _drills(run, config, draft),
-        )
-        prompts = {row["question_id"]: row["prompt"] for row in rows if row.get("kind") == "response"}
-        made = {
-            name: example
-            for name, own in sorted(bare.items())
-            if (example := bare_example(chat, config.train, prompts[name], own.texts, drills.get(name, [])))
-        }
-        others = (
-            (row for row in rows if row["question_id"] not in made or row["kind"] != "response")
-            if made
-            else rows
-        )
-        examples = [*build_examples(others, chat, config.train, drops.add), *made.values()]
+        bare = dict(_bare_examples(run, config, chat, rows, draft))
+        others = (row for row in rows if not (row["question_id"] in bare and row["kind"] == "response"))
+        examples = [*build_examples(others, chat, config.train, drops.add), *bare.values()]
     if len(examples) * 2 < len({(row["question_id"], str(row["prompt"])) for row in rows}):
         raise FactloomError(
             f"Most {config.train.table} do not fit in {min(config.train.max_length, chat.context)} tokens. "
@@ -142,6 +136,21 @@ def _train(run: Run, config: Config, folder: Path) -> None:
     chat.tokenizer.save_pretrained(draft / "model")
     shutil.rmtree(draft / "checkpoints", ignore_errors=True)
     draft.rename(folder)
+
+
+def _bare_examples(
+    run: Run, config: Config, chat: ChatFormat, pairs: list[Row], folder: Path
+) -> Iterator[tuple[str, Example]]:
+    """By question. One that does not fit is left to its pairs, which record why."""
+    from ...training.examples import bare_example
+
+    if config.train.objective != "ternary":
+        return
+    prompts = {row["question_id"]: row["prompt"] for row in pairs if row["kind"] == "response"}
+    drills = _drills(run, config, folder)
+    for name, own in sorted(bare_pairs(run).items()):
+        if example := bare_example(chat, config.train, prompts[name], own.texts, drills.get(name, [])):
+            yield name, example
 
 
 def _drills(run: Run, config: Config, folder: Path) -> dict[str, list[Row]]:
