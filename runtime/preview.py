@@ -11,7 +11,7 @@ from ..store.cache import Cache, NotCached
 from ..store.listing import files_of, is_documents
 from ..store.run import Run
 from ..tasks.base import Job
-from ..tasks.train.fitting import as_trained, folder_for
+from ..tasks.train.recipe import folder_for, recipe_for
 from .chain import Chain
 from .checks import check
 from .graph import SHARDED, Stage, upstream
@@ -65,7 +65,7 @@ def preview(run: Run, config: Config, stages: Sequence[Stage]) -> Iterator[Forec
             elif name == "train" and ready and config.train.rounds == 1:
                 missing = (
                     0
-                    if (folder_for(scratch, as_trained(scratch, config)) / "model").exists()
+                    if (folder_for(scratch, recipe_for(scratch, config)) / "model").exists()
                     else scratch.count(config.train.table)
                 )
                 work = f"to train on {missing} {config.train.table}" if missing else "trained before, reused"

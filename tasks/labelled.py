@@ -111,3 +111,8 @@ def labelled_responses(run: Run, with_scores: bool = True) -> Iterator[tuple[Row
 
 def overlaps(span: Row, start: int, end: int) -> bool:
     return span["start"] < end and start < span["end"]
+
+
+def shown_passages(question: Row, documents: dict[str, str]) -> str:
+    """What the model was shown. A chat holds its own question, which states nothing."""
+    return documents[question["document_id"]][: question["shown"]].replace(question["question"], "")

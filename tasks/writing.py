@@ -7,14 +7,15 @@ from ..annotators.scoring import DECLINE, tally
 from ..schemas.config import Pair
 from ..schemas.tables import Row
 from ..store.keys import row_id
+from ..text.answers import is_short
 from ..text.language import language_of
-from ..text.words import PARTICULAR, terms, words
+from ..text.words import PARTICULAR, terms
 from .labelled import Labelled, overlaps
 
 # For a question with passages, and for one without.
 _DECLINES = {"en": ("The passage does not say.", "I don't know."), "zh": ("文中没有提到。", "我不知道。")}
 _OUTCOMES = {"answer": "right", "decline": "declined", "rival": "wrong"}
-_RIVALS, _ANSWER_WORDS = 2, 8
+_RIVALS = 2
 
 
 def written(
@@ -42,7 +43,7 @@ def written(
 
 def _fullest(question: Row, first: str, shown: str) -> str:
     """Taught the shortest of several accepted answers, a model learns to stop half way."""
-    quoted = (own for own in question["answers"] or () if len(words(own)) <= _ANSWER_WORDS and own in shown)
+    quoted = (own for own in question["answers"] or () if is_short(own) and own in shown)
     return max((own.rstrip(",;:") for own in quoted), key=len, default=first)
 
 

@@ -93,6 +93,12 @@ def test_a_passage_in_another_language_has_no_drills(trained):
     assert table(run, "training")[0]["objective"] == "ternary" and not drilled(run)
 
 
+def test_passages_that_follow_the_question_have_no_drills(trained):
+    rows = [row | {"context": f"{RIVER} {MINE} {RIVER}"} for row in asked(4)]
+    assert drilled(trained("ingest.template={context} {question} Be brief.", rows=rows))
+    assert not drilled(trained("ingest.template={question} {context}", rows=rows))
+
+
 @given(
     st.lists(st.sampled_from([*RIVER.split(), *MINE.split(), "(", ")", "$", "%", "\n", '"'])), st.integers()
 )

@@ -20,6 +20,12 @@ _ITEM_BREAK = re.compile(r"[,;] |\n|[，、；]| and | or ")
 _ALTERNATIVE = re.compile(r" or |或")
 _DENIED = r"\b(?:not|never|t|than|instead of) (?:(?:the|a|an|in|on|at|by|from) )*"
 _MOST_LEAD_INS = 2
+_SHORT_WORDS = 8
+
+
+def is_short(answer: str) -> bool:
+    """A longer answer is an explanation, which has many right wordings. A Chinese character is half a word."""
+    return 0 < len(words(answer)) - len(re.findall(f"[{CJK}]", answer)) / 2 <= _SHORT_WORDS
 
 
 def opening(sentences: Sequence[str]) -> range:

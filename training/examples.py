@@ -17,8 +17,6 @@ from ..schemas.training import LISTWISE, Train
 AS_CHOSEN, AS_REJECTED, END = range(3)
 
 type Drop = Callable[[str, str, str], None]
-# Where the passages come after the question, each drill would read them again.
-_LONGEST_DRILL = 128
 
 
 @dataclass
@@ -85,7 +83,7 @@ def bare_example(
     if len(fitting(example.prompt, example.responses)) < len(texts):
         return None
     shared = list(commonprefix(prompts))
-    if drills and shared and len(example.prompt) - len(shared) <= _LONGEST_DRILL:
+    if drills and shared:
         answers = (texts[0], *(row["response"] for row in drills))
         responses = [response(own[len(shared) :], text) for own, text in zip(prompts, answers, strict=True)]
         example.drilled = Example(shared, fitting(shared, responses), kind="drilled")

@@ -134,10 +134,10 @@ class Trainer:
     def _start_phase(self, settings: Train) -> None:
         """The policy as it stands is the phase's reference, so no second model is ever held."""
         self._optimizer.state.clear()
-        everything = [index for index, example in enumerate(self._examples) if example.pairs]
-        self._reference = self._measure(self._examples, everything, show=True) if everything else {}
+        paired = [index for index, example in enumerate(self._examples) if example.pairs]
+        self._reference = self._measure(self._examples, paired, show=True) if paired else {}
         if settings.loss == "kto":
-            self._mismatched_reference = self._measure(self._mismatched, everything, show=True)
+            self._mismatched_reference = self._measure(self._mismatched, paired, show=True)
 
     def _step(self, settings: Train, indices: list[int], step: int, total: int, epoch: int) -> Row:
         started, accelerator = time.monotonic(), self._accelerator

@@ -11,7 +11,8 @@ from ...store.files import edit_json, read_json
 from ...store.keys import file_digest, key
 from ...store.lineage import MADE
 from ...store.run import FORMAT_VERSION, Entry, Run
-from ...tasks.train.fitting import as_trained, write_record
+from ...tasks.train.fitting import write_record
+from ...tasks.train.recipe import recipe_for
 from ..graph import STAGES
 from ..status import made_from
 from .tables import rewrite_tables
@@ -86,7 +87,7 @@ def _record_model(run: Run, config: Config, entries: dict[str, Entry]) -> None:
     entry, folder = entries.get("train"), models.current(run)
     if entry and folder and entry["settings"] and run.holds(entry["inputs"]) and config.train.rounds == 1:
         made = {part: entry[part] for part in MADE}
-        write_record(run, as_trained(run, config), made, folder, entries)
+        write_record(run, recipe_for(run, config).config, made, folder, entries)
 
 
 def _evaluation(old: dict[str, Any]) -> dict[str, Any]:

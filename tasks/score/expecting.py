@@ -9,15 +9,14 @@ from ...engines.reuse import reuse
 from ...schemas.config import Config
 from ...schemas.tables import Row
 from ...store.run import Run
+from ...text.answers import is_short
 from ...text.language import language_of
-from ...text.words import CJK, words
+from ..labelled import shown_passages
 
 READER, RANKER = "deepset/roberta-base-squad2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 _VERSION = 1
 # Two chances of the reader, and a logit of the ranker.
 _FOUND, _ABSENT, _IRRELEVANT = 0.7, 0.5, 2
-# A longer answer is an explanation, which has many right wordings.
-_SHORT_WORDS = 8
 _ASKS_FOR_EXPLANATION = re.compile(r"(?i)\W*(?:why|how (?:to|do|does|can|should|would|is|are))\b")
 _ASKS = re.compile(r"(?i)\?|\b(?:who|whom|whose|what|which|when|where|why|how)\b")
 _ABOUT_THE_TEXT = re.compile(
@@ -53,13 +52,12 @@ def expectations(run: Run, config: Config) -> dict[str, Expected]:
 def _by_reader(run: Run, config: Config, rows: list[Row]) -> Iterator[tuple[str, Expected]]:
     documents, asked = run.documents(), {}
     for row in rows:
-        # A chat holds its own question, which answers nothing.
-        shown = documents[row["document_id"]][: row["shown"]].replace(row["question"], "").strip()
+        shown = shown_passages(row, documents).strip()
         if config.score.reader or {language_of(row["question"]), language_of(shown)} <= {"en", None}:
             asked[row["question_id"]] = (row["question"], shown)
     read = dict(zip(asked, answers_in(run, config, list(asked.values())), strict=True))
     for name, (answer, p) in read.items():
-        if p > _FOUND and _is_short(answer) and not _ASKS_FOR_EXPLANATION.match(asked[name][0]):
+        if p > _FOUND and is_short(answer) and not _ASKS_FOR_EXPLANATION.match(asked[name][0]):
             yield name, Expected(True, [answer], "reader")
     absent = [
         name
@@ -71,10 +69,6 @@ def _by_reader(run: Run, config: Config, rows: list[Row]) -> Iterator[tuple[str,
     ):
         if relevance < _IRRELEVANT:
             yield name, Expected(False, (), "reader")
-
-
-def _is_short(answer: str) -> bool:
-    return 0 < len(words(answer)) - len(re.findall(f"[{CJK}]", answer)) / 2 <= _SHORT_WORDS
 
 
 def _stands_alone(row: Row) -> bool:

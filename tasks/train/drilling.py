@@ -14,25 +14,25 @@ from ...store.run import Run
 from ...text.drills import drills
 from ...text.language import language_of
 from ...text.words import contains
+from ..labelled import shown_passages
 from ..writing import as_sentence
-from .bare import bare_pairs
+from .bare import Bare
 
 SCHEMA = pa.schema([*map(TABLES["pairs"].field, ("question_id", "prompt")), ("response", pa.string())])
 # The share of passages that are also asked a drill of another, or a clumsy question would never be declined.
 _UNANSWERABLE = 0.6
+# Characters after the question. Where the passages come there, each drill would read them again.
+_LONGEST_TAIL = 400
 
 
-def drill_rows(run: Run, config: Config) -> Iterator[Row]:
-    """`config` is as trained."""
-    if config.train.objective != "ternary" or not config.train.drills:
+def drill_rows(run: Run, config: Config, bare: dict[str, Bare]) -> Iterator[Row]:
+    if not config.train.drills:
         return
     documents, by_topic = run.documents(), defaultdict(list)
-    declines = {name: own.decline for name, own in bare_pairs(run).items()}
     for row in sorted(run.rows("questions"), key=lambda row: row["question_id"]):
-        if row["question_id"] in declines and row["shown"] and row["question"]:
-            # A chat holds its own question, which states nothing.
-            passage = documents[row["document_id"]][: row["shown"]].replace(row["question"], "")
-            if language_of(passage) == "en" and row["question"] in row["prompt"][-1]["content"]:
+        if row["question_id"] in bare and row["shown"] and _ends_with_its_question(row):
+            passage = shown_passages(row, documents)
+            if language_of(passage) == "en":
                 by_topic[row["topic"]].append((row, passage))
     everything = [own for rows in by_topic.values() for own in rows]
     for row, passage in everything:
@@ -44,7 +44,12 @@ def drill_rows(run: Run, config: Config) -> Iterator[Row]:
             _, other = chance.choice(neighbours if len(neighbours) > 1 else everything)
             for drill in islice(drills(other, chance), 1):
                 if not contains(passage, drill.answer):
-                    yield _row(row, drill.question, declines[row["question_id"]])
+                    yield _row(row, drill.question, bare[row["question_id"]].decline)
+
+
+def _ends_with_its_question(row: Row) -> bool:
+    turn, question = row["prompt"][-1]["content"], row["question"]
+    return bool(question) and question in turn and len(turn.rpartition(question)[2]) <= _LONGEST_TAIL
 
 
 def _row(question: Row, asked: str, response: str) -> Row:

@@ -12,11 +12,12 @@ from ....schemas.config import Config
 from ....store.keys import key, seed
 from ....store.run import Run
 from ....text import questions
+from ....text.answers import is_short
 from ....text.chunks import Chunk
 from ....text.language import language_of
 from ....text.passages import passages
 from ....text.standalone import plain, resolve
-from ....text.words import PARTICULAR, contains, terms, words
+from ....text.words import PARTICULAR, contains, terms
 from ...base import require_most
 from ...score.expecting import answers_in, reader_identity
 
@@ -24,7 +25,7 @@ _VERSION = 2
 _TOKENS, _TEMPERATURE = 40, 0.6
 # Tries for each question that is wanted, in turns. A passage that has enough takes no part in the later ones.
 _TRIES = (2, 3)
-_SURE, _ANSWER_WORDS, _FACT_TERMS = 0.9, 8, range(3, 31)
+_SURE, _FACT_TERMS = 0.9, range(3, 31)
 _REPLY = re.compile(
     r"(?:\w+ ?[:：])?[\s*\"]*(?P<question>[^\n?？]+[?？])[\s*\"]*(?:\w+ ?[:：])?(?P<answer>[^\n]*)"
 )
@@ -126,11 +127,10 @@ def _checked(run: Run, config: Config, drafts: list[_Draft]) -> Iterator[tuple[C
     for own in drafts:
         answer, p = read.get(own, (own.answer, 1))
         agreed = contains(own.answer, answer) or contains(answer, own.answer)
-        short = len(words(answer)) <= _ANSWER_WORDS * (1 if english(own) else 2)
         if (
             p > _SURE
             and agreed
-            and short
+            and is_short(answer)
             and contains(own.chunk.body, answer)
             and not contains(own.question, answer)
         ):
