@@ -69,7 +69,7 @@ def _train(run: Run, recipe: Recipe, folder: Path) -> None:
             _with_repeats_marked(run, config.train.table),
             key=lambda row: (row["question_id"], str(row["prompt"])),
         )
-        bare = dict(_bare_examples(recipe, chat, rows))
+        bare = dict(_bare_examples(recipe, chat, rows)) if recipe.bare else {}
         others = (row for row in rows if not (row["question_id"] in bare and row["kind"] == "response"))
         examples = [*build_examples(others, chat, config.train, drops.add), *bare.values()]
     if len(examples) * 2 < len({(row["question_id"], str(row["prompt"])) for row in rows}):
