@@ -94,6 +94,25 @@ def test_an_sft_term_and_an_sft_phase_raise_the_chosen_response(trained):
     assert phase[2]["loss"] == pytest.approx(math.log(2), abs=1e-5)
 
 
+@pytest.mark.parametrize("objective", ["mask_dpo", "ranknet"])
+@pytest.mark.parametrize(
+    ("row", "imitated"),
+    [
+        ({"responses": FALSE}, False),
+        ({"responses": [FALSE[0], "I'm sorry, I don't know anything whatsoever."]}, False),
+        ({"responses": [FALSE[0], TRUE[0]]}, True),
+        ({"responses": FALSE, "answers": []}, True),
+    ],
+)
+def test_the_sft_term_imitates_a_decline_only_if_it_is_known_to_be_right(
+    tmp_path, tiny, objective, row, imitated
+):
+    settings = (f"model={tiny['llama']}", f"train.objective={objective}", "train.mask=true")
+    run_rows(tmp_path, [answered(1)[0] | row], *settings, until="train")
+    (step,) = table(tmp_path / "run", "training")
+    assert (step["sft_loss"] > 0) == imitated and step["gradient_norm"] > 0
+
+
 def test_the_learning_rate_rises_and_then_falls(trained):
     log = table(trained("train.warmup=0.25", "train.schedule=linear"), "training")
     assert [row["learning_rate"] for row in log] == pytest.approx([1e-3 / 2, 1e-3, 2e-3 / 3, 1e-3 / 3])

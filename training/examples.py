@@ -28,6 +28,8 @@ class Response:
     ended: bool
     is_known_right: bool = False
     """It gives the known answer, or declines where that is known to be right."""
+    is_second_best: bool = False
+    """It declines, where a true answer would have been better."""
 
 
 @dataclass
@@ -135,15 +137,17 @@ class _Builder:
         counted = np.zeros((len(tokens) + ended, 3), dtype=bool)
         if self.settings.masked and spans:
             good = (*GOOD, "no_fact", "repeated") if self.settings.count_no_fact else GOOD
-            labels = token_labels(offsets, spans)
-            counted[: len(tokens), AS_CHOSEN] = [label in good for label in labels]
-            counted[: len(tokens), AS_REJECTED] = [label in BAD for label in labels]
+            by_token = token_labels(offsets, spans)
+            counted[: len(tokens), AS_CHOSEN] = [label in good for label in by_token]
+            counted[: len(tokens), AS_REJECTED] = [label in BAD for label in by_token]
         else:
             counted[: len(tokens), [AS_CHOSEN, AS_REJECTED]] = True
         counted[len(tokens) :, END] = True
         ids = np.array(tokens + [self.chat.end_token] * ended, dtype=np.int32)
-        right = score > DECLINE and any(span["label"] in ("answer", "decline") for span in spans)
-        example.responses.append(Response(ids, counted, score, ended, right))
+        labels = {span["label"] for span in spans}
+        right = score > DECLINE and not labels.isdisjoint(("answer", "decline"))
+        second = score <= DECLINE and "decline" in labels
+        example.responses.append(Response(ids, counted, score, ended, right, second))
         return len(example.responses) - 1
 
 

@@ -88,12 +88,17 @@ class StepLoss:
 
     def _taught(self, example: Example) -> list[int]:
         """The responses that an SFT term imitates."""
-        if not self.whole_lists:
-            chosen, rejected, _ = zip(*example.pairs, strict=True)
-            if self.settings.masked:  # One that loses to another is second best, such as a needless decline.
-                return sorted(set(chosen) - set(rejected))
-            return list(chosen)
-        return [int(np.argmax([response.score for response in example.responses]))]
+        chosen, rejected, _ = zip(*example.pairs, strict=True)
+        if self.whole_lists:
+            best = [int(np.argmax([response.score for response in example.responses]))]
+        elif self.settings.masked:  # One that loses to another is second best, such as a needless decline.
+            best = sorted(set(chosen) - set(rejected))
+        else:
+            best = list(chosen)
+        # The added term holds true answers up. Given declines too, a weak model learns to decline what it knows.
+        return [
+            own for own in best if not (self.settings.added_sft and example.responses[own].is_second_best)
+        ]
 
     def _pair_sums(self, example: Example, policy: Tensor, reference: Tensor) -> pairwise.Pairs:
         chosen, rejected, preference = map(list, zip(*example.pairs, strict=True))
