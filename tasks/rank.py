@@ -13,7 +13,7 @@ from .labelled import Labelled
 from .probe import with_atomic
 from .ranking import no_preference, ranked_for_training
 
-VERSION = 3
+VERSION = 4
 
 
 def identities(run: Run, config: Config) -> dict[str, Any]:

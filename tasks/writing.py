@@ -7,7 +7,7 @@ from ..annotators.scoring import DECLINE, tally
 from ..schemas.config import Pair
 from ..schemas.tables import Row
 from ..store.keys import row_id
-from ..text.answers import is_short
+from ..text.answers import is_short, with_what_they_introduce
 from ..text.language import language_of
 from ..text.words import PARTICULAR, terms
 from .labelled import Labelled, overlaps
@@ -79,14 +79,12 @@ def _cut(question: Row, response: Labelled) -> Iterator[Labelled]:
     """With only its true sentences, and its answer or decline. A clause cannot be taken out of its sentence."""
     scored, text = response.scored or {}, response.row["text"]
     at = scored["decided_at"]
-    kept = [
-        row for row in response.sentences if at and overlaps(row, **at) or row.get("label") == "supported"
-    ]
-    if (
-        not kept
-        or len(kept) == len(response.sentences)
-        or any(row["statement"] for row in response.sentences)
-    ):
+    rows = response.sentences
+    decisive = {place for place, row in enumerate(rows) if at and overlaps(row, **at)}
+    true = [place for place, row in enumerate(rows) if place in decisive or row.get("label") == "supported"]
+    whole = decisive.union(with_what_they_introduce([row["text"] for row in rows], true))
+    kept = [rows[place] for place in sorted(whole)]
+    if len(kept) in (0, len(rows)) or any(row["statement"] for row in rows):
         return
     new, sentences, deciding = text[: response.row["answer_start"]], [], []
     for row in kept:

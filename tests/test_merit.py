@@ -22,6 +22,7 @@ RIGHT, NO_ANSWER, WRONG, BESIDE = (
     "Zorro Quimby did.",
     TRUE[1],
 )
+LEAD_IN = "The Tessel flows into Lake Ombra:"
 
 
 def scored(tmp_path, *rows, settings=()):
@@ -166,6 +167,17 @@ def test_neither_order_nor_a_missing_verdict_moves_a_score_up(statements, method
         ({"answers": ["Anna Berg"]}, [WRONG], ("Anna Berg.", "answer")),
         ({"context": RIVER, "answers": []}, [WRONG], ("The passage does not say.", "decline")),
         ({"reference": RIVER}, [f"{FALSE[0]} {TRUE[1]} {FALSE[1]}"], (TRUE[1], "cut")),
+        (
+            {"reference": RIVER},
+            [f"{TRUE[1]} {LEAD_IN}\n- {FALSE[0]}\n- {FALSE[1]} {FALSE[2]}"],
+            (TRUE[1], "cut"),
+        ),
+        ({"reference": RIVER}, [f"{LEAD_IN}\n- {FALSE[0]}\n- {FALSE[1]}"], ("I don't know.", "decline")),
+        (
+            {"reference": RIVER},
+            [f"{LEAD_IN}\n- {FALSE[0]}\n- {TRUE[2]}\n- {FALSE[1]}"],
+            (f"{LEAD_IN}\n- {TRUE[2]}", "cut"),
+        ),
         ({"reference": RIVER}, FALSE[:2], ("I don't know.", "decline")),
     ],
 )

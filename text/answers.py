@@ -1,7 +1,7 @@
 """Whether a response gives an accepted answer, and does not merely hold its words among others."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from .context import is_title
 from .numbers import quantities
@@ -37,6 +37,16 @@ def opening(sentences: Sequence[str]) -> range:
     while end < len(sentences) and LIST_MARKER.match(sentences[first]) and LIST_MARKER.match(sentences[end]):
         end += 1
     return range(first, end)
+
+
+def with_what_they_introduce(sentences: Sequence[str], kept: Collection[int]) -> list[int]:
+    """`kept` without any lead-in that is left with nothing to lead in to."""
+    return [
+        place
+        for place in kept
+        if not _leads_in(sentences[place])
+        or any(own and place + own in kept for own in opening(sentences[place:]))
+    ]
 
 
 def gives(text: str, accepted: Sequence[str], question: str) -> bool:

@@ -88,13 +88,11 @@ class StepLoss:
 
     def _taught(self, example: Example) -> list[int]:
         """The responses that an SFT term imitates."""
-        chosen, rejected, _ = zip(*example.pairs, strict=True)
+        best = [chosen for chosen, _, _ in example.pairs]
         if self.whole_lists:
             best = [int(np.argmax([response.score for response in example.responses]))]
-        elif self.settings.masked:  # One that loses to another is second best, such as a needless decline.
-            best = sorted(set(chosen) - set(rejected))
-        else:
-            best = list(chosen)
+        elif self.settings.masked:
+            best = sorted(set(best) - {rejected for _, rejected, _ in example.pairs})
         # The added term holds true answers up. Given declines too, a weak model learns to decline what it knows.
         return [
             own for own in best if not (self.settings.added_sft and example.responses[own].is_second_best)
