@@ -116,7 +116,7 @@ def _data_charts(tables: Tables) -> Iterator[tuple[str, str, str]]:
 def _training_charts(run: Run) -> Iterator[tuple[str, str, str]]:
     log = list(run.rows("training"))
     for title, columns in _CURVES.items():
-        # A step of bare answers alone has no pairs to measure.
+        # A step of `ternary` questions alone has no pairs to measure.
         if not (rows := [row for row in log if row[columns[0]] is not None]):
             continue
         series = {column.removesuffix("_log_ratio"): [row[column] for row in rows] for column in columns}

@@ -19,11 +19,11 @@ WEIGHTED_BY_PREFERENCE = ("gdpo", "gipo", "gropo", "gsimpo")
 
 class Train(Section):
     objective: str = "ternary"
-    """The loss. `mask_dpo` is `dpo` with `mask`. `ternary` is `mask_dpo` too, unless most answers are bare."""
+    """The loss. `mask_dpo` is `dpo` with `mask`. `ternary` is `mask_dpo` too, unless most answers are known."""
     declines: float | None = Field(default=None, gt=0, lt=1)
     """For `ternary`: the share of answerable questions that the model may decline. Unset: 0.9 of its samples' share."""
     drills: int = Field(default=4, ge=0, le=32)
-    """For `ternary`: practice questions to make from each English passage."""
+    """For `ternary` on bare answers: practice questions to make from each English passage."""
     mask: bool | None = None
     """Count only the chosen response's good sentences and the rejected one's hallucinated ones."""
     count_no_fact: bool = False

@@ -1,13 +1,16 @@
 """The responses to each `train` question in their order of merit, with the written ones among them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from ..schemas.config import Pair
 from ..schemas.tables import Row
 from ..store.run import Run
+from ..text.answers import quoted_at
 from .labelled import Labelled, labelled_responses
-from .writing import written
+from .writing import Writing, accepted, written
 
 # Fewer samples do not show how good a model is.
 _LEAST_SAMPLES = 100
@@ -16,15 +19,16 @@ _OUTCOME = ["question_id", "response_id", "answerable", "outcome"]
 
 def ranked_for_training(run: Run, settings: Pair) -> Iterator[tuple[Row, list[Labelled]]]:
     """Best first."""
-    terse = settings.write and _mostly_fails(run)
-    documents = run.documents() if terse else {}
+    writing = _writing(run) if settings.write else "gaps"
+    documents = run.documents() if writing == "bare" else {}
     for question, responses in labelled_responses(run):
         if question["split"] == "train":
-            ranked = sorted((own for own in responses if own.scored), key=_order)
+            order = partial(_order, question)
+            ranked = sorted((own for own in responses if own.scored), key=order)
             if settings.write and ranked and (ranked[0].scored or {})["method"] == "informative":
                 shown = documents.get(question["document_id"], "")[: question["shown"]]
-                new = {own.text: own for own in written(question, ranked, settings, terse, shown)}
-                ranked = sorted([*new.values(), *(own for own in ranked if own.text not in new)], key=_order)
+                new = {own.text: own for own in written(question, ranked, settings, writing, shown)}
+                ranked = sorted([*new.values(), *(own for own in ranked if own.text not in new)], key=order)
             yield question, ranked
 
 
@@ -35,14 +39,21 @@ def no_preference(ranked: list[Labelled]) -> str | None:
     return "scores_tie" if ranked[0].score == ranked[-1].score else None
 
 
-def _order(response: Labelled) -> tuple[float, bool, str]:
-    return -response.score, response.source not in ("answer", "decline"), response.id
+def _order(question: Row, response: Labelled) -> tuple[float, bool, float, str]:
+    """Of faultless answers, the shortest that quotes an accepted one is the clearest to learn from."""
+    is_clear = (response.outcome, response.score, response.ended) == ("right", 1, True) and quoted_at(
+        response.answer, accepted(question, response.scored or {})
+    )
+    length = len(response.text) if is_clear else math.inf
+    return -response.score, response.source not in ("answer", "decline"), length, response.id
 
 
-def _mostly_fails(run: Run) -> bool:
-    """Whether under half of the model's own answers to the answerable `train` questions are right."""
+def _writing(run: Run) -> Writing:
+    """Bare answers are for a model that is right on under half of its answers to the answerable `train` questions."""
     found = outcomes_where_answerable(run, sampled_only=True)
-    return found.total() >= _LEAST_SAMPLES and 2 * (found["right"] + found[None]) < found.total()
+    if found.total() < _LEAST_SAMPLES:
+        return "gaps"
+    return "bare" if 2 * (found["right"] + found[None]) < found.total() else "declines"
 
 
 def outcomes_where_answerable(run: Run, sampled_only: bool = False) -> Counter[str | None]:

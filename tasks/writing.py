@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
 from ..annotators.scoring import DECLINE, tally
 from ..schemas.config import Pair
@@ -18,30 +19,40 @@ _OUTCOMES = {"answer": "right", "decline": "declined", "rival": "wrong"}
 _RIVALS = 2
 
 
+type Writing = Literal["gaps", "declines", "bare"]
+
+
 def written(
-    question: Row, ranked: list[Labelled], settings: Pair, terse: bool, shown: str
+    question: Row, ranked: list[Labelled], settings: Pair, writing: Writing, shown: str
 ) -> Iterator[Labelled]:
-    """With `terse`, the model is taught bare answers, also where it has a right one in its own words."""
-    best, known = ranked[0], ranked[0].scored or {}
+    """Beyond the gaps, `declines` adds a decline to every question, and `bare` its bare answer too."""
+    best, known, terse = ranked[0], ranked[0].scored or {}, writing == "bare"
     if known["answerable"] is None:
         yield from _by_facts(question, ranked, settings)
         return
     good = [own for own in ranked if own.outcome == ("right" if known["answerable"] else "declined")]
-    if good and not terse:
-        yield from _cut(question, good[0]) if good[0].score < 1 else ()
-    elif not known["answerable"]:
-        yield from _decline(question, best, settings, 1.0)
+    if good and not terse and good[0].score < 1:
+        yield from _cut(question, good[0])
+    if not known["answerable"]:
+        yield from _decline(question, best, settings, 1.0) if writing != "gaps" or not good else ()
     elif terse or best.outcome:
-        yield _whole(question, best, as_sentence(_fullest(question, known["expected"], shown)), "answer", 1.0)
-    wrong = [own for own in ranked if own.outcome == "wrong"]
-    if known["answerable"] and (terse or not good and 2 * len(wrong) > len(ranked) > 1):
-        # The model is likely to go on failing at such questions, and had better say so.
-        yield from _decline(question, best, settings, DECLINE)
-    if terse:
-        yield from _rivals(question, best, wrong, shown)
+        if terse or not good:
+            answer = as_sentence(fullest(question, known["expected"], shown))
+            yield _whole(question, best, answer, "answer", 1.0)
+        wrong = [own for own in ranked if own.outcome == "wrong"]
+        # Where the model is likely to go on failing, it had better say so.
+        if writing != "gaps" or not good and 2 * len(wrong) > len(ranked) > 1:
+            yield from _decline(question, best, settings, DECLINE)
+        if terse:
+            yield from _rivals(question, best, wrong, shown)
 
 
-def _fullest(question: Row, first: str, shown: str) -> str:
+def accepted(question: Row, scored: Row) -> list[str]:
+    """The question's answers, or else the reader's."""
+    return question["answers"] or [scored["expected"] or ""]
+
+
+def fullest(question: Row, first: str, shown: str) -> str:
     """Taught the shortest of several accepted answers, a model learns to stop half way."""
     quoted = (own for own in question["answers"] or () if is_short(own) and own in shown)
     return max((own.rstrip(",;:") for own in quoted), key=len, default=first)
@@ -61,7 +72,7 @@ def _by_facts(question: Row, ranked: list[Labelled], settings: Pair) -> Iterator
 def _rivals(question: Row, like: Labelled, wrong: list[Labelled], shown: str) -> Iterator[Labelled]:
     """Other names or numbers of the passages, first those that the model gave. Only their content sets them apart."""
     expected = (like.scored or {})["expected"] or " "
-    taken = set(terms(" ".join([question["question"], *(question["answers"] or [expected])])))
+    taken = set(terms(" ".join([question["question"], *accepted(question, like.scored or {})])))
     offered = set(PARTICULAR.findall(shown))
     said = Counter(
         name for text in (*(own.answer for own in wrong), shown) for name in PARTICULAR.findall(text)

@@ -1,4 +1,4 @@
-"""Training on bare answers: the expected reward, the steering of declines, and the drills."""
+"""The expected reward, on bare answers and on the model's own wording; the steering of declines; the drills."""
 
 import math
 import random
@@ -8,16 +8,31 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FALSE, RIVER, SMOL, answered, assert_same_training, config, run_rows, sets, stored, table
+from support import (
+    FALSE,
+    RIVER,
+    SMOL,
+    answered,
+    assert_same_training,
+    config,
+    run_rows,
+    sets,
+    stored,
+    table,
+)
 from transformers import AutoModelForCausalLM
 
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
+from factloom.store.run import Run
+from factloom.tasks import ranking
+from factloom.tasks.train.targets import targets_of
+from factloom.text.answers import quoted_at
 from factloom.text.drills import drills
 from factloom.text.words import contains
-from factloom.training.examples import bare_example
+from factloom.training.examples import AS_CHOSEN, WORDING, bare_example, worded
 from factloom.training.packing import Scorer
-from factloom.training.ternary import Steering, bare_loss
+from factloom.training.ternary import Steering, ternary_loss
 from factloom.training.trainer import Trainer
 
 DECLINE = "The passage does not say."
@@ -66,6 +81,81 @@ def test_bare_answers_are_learnt_without_a_reference_and_the_page_says_how(train
     assert "with ternary" in page and "Ranking accuracy" not in page
     assert "trained before" not in cli("train", run, *sets("train.declines=0.1", "train.epochs=1"))
     assert "Deleted 1" in cli("prune", run)
+
+
+def test_a_model_that_is_mostly_right_keeps_its_wording_and_gets_no_drills(tmp_path, talker):
+    row = {"context": RIVER, "answers": ["Varnia", "Korr Hills", "Salmon", "Naples", "Jupiter"]}
+    rows = [row | {"question": f"What of river {'x' * n}?"} for n in range(1, 41)]
+    run_rows(tmp_path, rows, *talker, "ingest.unanswerable=0", until="train")
+    run = tmp_path / "run"
+    targets = targets_of(Run(run)).values()
+    own = [target.best for target in targets if target.is_own]
+    assert len(targets) == 40 and len(own) > 10
+    assert all(any(row["text"].startswith(text[:20]) for row in table(run, "responses")) for text in own)
+    assert {(row["objective"], row["reward_gap"]) for row in table(run, "training")} == {("ternary", None)}
+    assert not drilled(run)
+
+
+@pytest.mark.parametrize("answers", [["Anna Berg"], None])
+def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a_lead(
+    tmp_path, monkeypatch, answers
+):
+    monkeypatch.setattr(ranking, "_writing", lambda run: "declines")
+    short, long = "Anna Berg built it.", "Anna Berg built its first bridge in 1932."
+    rows = [
+        {"question": question, "context": RIVER, "answers": answers, "responses": responses}
+        for question, responses in [
+            ("Who built the first bridge?", [long, short]),
+            ("Who built the bridge in 1932?", [f"{long} {FALSE[0]}"]),
+            ("Who built the first bridge over the Tessel?", FALSE),
+        ]
+    ]
+    rows.append(
+        {"question": "Who won?", "context": RIVER, "answers": [], "responses": ["I can't tell.", short]}
+    )
+    run_rows(tmp_path, rows, "ingest.unanswerable=0")
+    found = {
+        (own.best, own.answer and own.best[slice(*own.answer)], own.is_own, own.decline)
+        for own in targets_of(Run(tmp_path / "run")).values()
+    }
+    assert found == {
+        (short, "Anna Berg", True, DECLINE),
+        (long, "Anna Berg", True, DECLINE),
+        ("The answer is Anna Berg.", "Anna Berg.", False, DECLINE),
+        (DECLINE, None, False, DECLINE),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "accepted", "span"),
+    [
+        ("It was anna Berg.", ["Berg", "Anna Berg."], (7, 16)),
+        ("In 19320.", ["1932", "."], None),
+        ("It costs $6 (net).", ["$6 (net)"], (9, 17)),
+        ("这座桥建于1932年。", ["1932年"], (5, 10)),
+    ],
+)
+def test_an_answer_is_quoted_in_whole_words(text, accepted, span):
+    assert quoted_at(text, accepted) == span
+
+
+@pytest.mark.parametrize(
+    ("is_own", "answer", "wording"), [(True, " Berg", "It is.<|im_end|>"), (False, " Berg<|im_end|>", "")]
+)
+def test_only_the_answer_earns_the_reward_and_only_its_own_wording_is_imitated(is_own, answer, wording):
+    chat, prompt = ChatFormat(find_checkpoint(SMOL), config()), [{"role": "user", "content": "Who?"}]
+    bare = bare_example(chat, config().train, prompt, ["It is Berg.", DECLINE], [])
+    example = worded(bare, chat, "It is Berg.", (6, 10), is_own)
+    best = example.responses[0]
+    assert [chat.tokenizer.decode(best.tokens[best.counted[:, own]]) for own in (AS_CHOSEN, WORDING)] == [
+        answer,
+        wording,
+    ]
+    sums = torch.tensor([[0.8, 1e-6, 1], [0.25, 1, 1]]).log()
+    right = 0.8 * (1 - 0.25)
+    loss, (missed, _, declined) = ternary_loss(example, sums, 1, 0)
+    assert (missed, declined) == pytest.approx((1 - right, 0.25))
+    assert loss == pytest.approx(-4 * (right + 0.2 * 0.25) - 0.2 * math.log(right * 1e-6**0.5), abs=1e-5)
 
 
 def test_other_questions_are_trained_by_mask_dpo(trained):
@@ -143,7 +233,7 @@ def test_a_decline_gains_only_where_the_answer_is_less_likely_than_its_worth():
         """On the decline's logit, where `right` is the chance that an attempt is right."""
         logit = torch.zeros((), requires_grad=True)
         chances = torch.stack([(-logit).sigmoid() * right, logit.sigmoid()])
-        return -torch.autograd.grad(bare_loss(example, chances.log()[:, None], 1, penalty)[0], logit)[0]
+        return -torch.autograd.grad(ternary_loss(example, chances.log()[:, None], 1, penalty)[0], logit)[0]
 
     assert push(0.05) > 0 > push(0.6)
     assert push(0.6, -0.3) == pytest.approx(push(0.6) + 0.3)

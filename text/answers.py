@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from .context import is_title
 from .numbers import quantities
-from .sentences import LIST_MARKER
+from .sentences import LIST_MARKER, Span
 from .standalone import plain
 from .words import CJK, contains, terms, words
 
@@ -62,6 +62,15 @@ def gives(text: str, accepted: Sequence[str], question: str) -> bool:
     if len(items) > 2 and rivals > 1 or offers_choice and rivals:
         return False
     return any(holds(text, answer) and not _denies(text, answer, question) for answer in accepted)
+
+
+def quoted_at(text: str, accepted: Sequence[str], start: int = 0) -> Span | None:
+    """Where the text has the longest of the answers that it gives word for word."""
+    for answer in sorted(filter(None, (own.rstrip(".,;:") for own in accepted)), key=len, reverse=True):
+        whole = re.compile(rf"(?<![^\W{CJK}]){re.escape(answer)}(?![^\W{CJK}])", re.IGNORECASE)
+        if found := whole.search(text, start):
+            return found.span()
+    return None
 
 
 def holds(text: str, answer: str) -> bool:

@@ -1,7 +1,7 @@
 """Pairs and lists as tokens: one example for each prompt, holding each distinct response once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, permutations
 from os.path import commonprefix
 from typing import Literal
@@ -12,9 +12,12 @@ from ..annotators.scoring import DECLINE
 from ..engines.chat import ChatFormat
 from ..schemas.tables import BAD, GOOD, Message, Row
 from ..schemas.training import LISTWISE, Train
+from ..text.sentences import Span
 
 # The three sums of token log-probabilities that every objective is built from.
 AS_CHOSEN, AS_REJECTED, END = range(3)
+# A `worded` example has no rejected side, so that sum holds the words around its answer.
+WORDING = AS_REJECTED
 
 type Drop = Callable[[str, str, str], None]
 
@@ -38,7 +41,7 @@ class Example:
     responses: list[Response] = field(default_factory=list)
     pairs: list[tuple[int, int, float]] = field(default_factory=list)
     """Chosen, rejected and the soft label."""
-    kind: Literal["pairs", "bare", "drilled"] = "pairs"
+    kind: Literal["pairs", "bare", "worded", "drilled"] = "pairs"
     """Without pairs, the first response is the best. After it comes any needless decline, or the drills."""
     drilled: Example | None = None
 
@@ -90,6 +93,15 @@ def bare_example(
         responses = [response(own[len(shared) :], text) for own, text in zip(prompts, answers, strict=True)]
         example.drilled = Example(shared, fitting(shared, responses), kind="drilled")
     return example
+
+
+def worded(example: Example, chat: ChatFormat, best: str, answer: Span, is_own: bool) -> Example:
+    """The bare example of `best`, with its answer counted apart from the rest, which counts only if `is_own`."""
+    (start, end), (first, *others) = answer, example.responses
+    inside = np.array([*(a < end and b > start for a, b in chat.turn_tokens(best)[1]), not is_own])
+    counted = np.zeros_like(first.counted)
+    counted[:, AS_CHOSEN], counted[:, WORDING] = inside, ~inside & is_own
+    return Example(example.prompt, [replace(first, counted=counted), *others], kind="worded")
 
 
 @dataclass

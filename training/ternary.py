@@ -1,15 +1,16 @@
-"""The `ternary` objective for a bare answer. With one right response and one decline, the expected reward is exact."""
+"""The `ternary` objective. With one right response and one decline, the expected reward needs no sampling."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .examples import Example
+from .examples import AS_CHOSEN, WORDING, Example
 
 # As shares of the steps: imitation alone, and then the time over which the reward takes its place.
 _IMITATION, _HANDOVER = 0.55, 0.1
 _REWARD_WEIGHT, _LASTING_IMITATION, _DRILL_WEIGHT, _DECLINE_WORTH = 4.0, 0.2, 0.5, 0.2
+_WORDING_WEIGHT = 0.5
 _SMOOTHING, _DRIFT, _MOST_DRIFT = 0.23, 0.05, 0.5
 
 
@@ -36,16 +37,21 @@ class Steering:
         self.drift = min(max(self.drift + _DRIFT * self.excess, -_MOST_DRIFT), _MOST_DRIFT)
 
 
-def bare_loss(example: Example, sums: Tensor, share: float, penalty: float) -> tuple[Tensor, Tensor]:
+def ternary_loss(example: Example, sums: Tensor, share: float, penalty: float) -> tuple[Tensor, Tensor]:
     """With the chance of missing the best response, its surprise per token, and the chance of a needless decline."""
-    likelihoods = sums.sum(dim=1)
-    best, others = likelihoods[0], likelihoods[1:]
+    best, others = sums[0, AS_CHOSEN], sums[1:, AS_CHOSEN]
     if example.kind == "drilled":
         loss, declined = -best - _DRILL_WEIGHT * others.sum(), best.new_zeros(())
     else:
-        declined = others.exp().sum()
-        odds = (others - torch.log1p(-others.exp().clamp(max=0.999))).sum()
-        reward = _REWARD_WEIGHT * (best.exp() + _DECLINE_WORTH * declined) - penalty * odds
-        loss = -share * reward - (1 - share * (1 - _LASTING_IMITATION)) * best
-    surprise = -best / int(example.responses[0].counted.sum())
+        declined, answering = others.exp().sum(), torch.log1p(-others.exp().clamp(max=0.999)).sum()
+        imitated = best
+        if example.kind == "worded":
+            # A sentence has too many right wordings for one to be likely, so this one stands for them all.
+            best = best + answering
+            imitated = best + _WORDING_WEIGHT * sums[0, WORDING]
+        reward = _REWARD_WEIGHT * (best.exp() + _DECLINE_WORTH * declined) - penalty * (
+            others.sum() - answering
+        )
+        loss = -share * reward - (1 - share * (1 - _LASTING_IMITATION)) * imitated
+    surprise = -best / int(example.responses[0].counted[:, AS_CHOSEN].sum())
     return loss, torch.stack([1 - best.exp(), surprise, declined]).detach()

@@ -24,7 +24,7 @@ from .examples import AS_CHOSEN, AS_REJECTED, END, Example, largest
 from .loss import METRICS, StepLoss
 from .plan import Plan, plan_training
 from .policy import Policy
-from .ternary import Steering, bare_loss, reward_share
+from .ternary import Steering, reward_share, ternary_loss
 
 
 class Trainer:
@@ -155,7 +155,7 @@ class Trainer:
             and step >= settings.policy_warmup * total,
             kl=self._kl(indices) if settings.loss == "kto" else 0.0,
         )
-        of_pairs, of_bare = (torch.zeros(size, device=accelerator.device) for size in (len(METRICS), 3))
+        of_pairs, of_ternary = (torch.zeros(size, device=accelerator.device) for size in (len(METRICS), 3))
         passes = self._passes(examples, indices)
         for number, (batch, is_real) in enumerate(passes, 1):
             with self.policy.accumulating(last=number == len(passes)):
@@ -166,9 +166,9 @@ class Trainer:
                         losses.append(loss * (len(paired) / len(indices)))
                         of_pairs += shares * is_real
                     else:
-                        loss, found = bare_loss(examples[index], sums, share, penalty)
+                        loss, found = ternary_loss(examples[index], sums, share, penalty)
                         losses.append(loss / len(indices))
-                        of_bare += found * is_real
+                        of_ternary += found * is_real
                 # Gradients are averaged over the processes, and these losses are shares of a sum.
                 (torch.stack(losses).sum() * is_real * accelerator.num_processes).backward()
         norm: Any = torch.nn.utils.clip_grad_norm_(self.policy.parameters, settings.max_grad_norm)
@@ -181,8 +181,8 @@ class Trainer:
         self._optimizer.step()
         self._optimizer.zero_grad()
         metrics: Row = dict(zip(METRICS, self._total(of_pairs).tolist(), strict=True))
-        missed, surprise, declined = self._total(of_bare).tolist()
-        answerable = sum(examples[i].kind == "bare" and len(examples[i].responses) > 1 for i in indices)
+        missed, surprise, declined = self._total(of_ternary).tolist()
+        answerable = sum(not examples[i].pairs and len(examples[i].responses) > 1 for i in indices)
         if answerable and steered:
             self._steering.observe(declined / answerable)
         for name, value in (("loss", missed), ("sft_loss", surprise)):

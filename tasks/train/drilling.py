@@ -16,7 +16,7 @@ from ...text.language import language_of
 from ...text.words import contains
 from ..labelled import shown_passages
 from ..writing import as_sentence
-from .bare import Bare
+from .targets import Target
 
 SCHEMA = pa.schema([*map(TABLES["pairs"].field, ("question_id", "prompt")), ("response", pa.string())])
 # The share of passages that are also asked a drill of another, or a clumsy question would never be declined.
@@ -25,12 +25,13 @@ _UNANSWERABLE = 0.6
 _LONGEST_TAIL = 400
 
 
-def drill_rows(run: Run, config: Config, bare: dict[str, Bare]) -> Iterator[Row]:
-    if not config.train.drills:
+def drill_rows(run: Run, config: Config, targets: dict[str, Target]) -> Iterator[Row]:
+    """None for a model that keeps its own wording, since their answers are bare."""
+    if not config.train.drills or any(own.answer for own in targets.values()):
         return
     documents, by_topic = run.documents(), defaultdict(list)
     for row in sorted(run.rows("questions"), key=lambda row: row["question_id"]):
-        if row["question_id"] in bare and row["shown"] and _ends_with_its_question(row):
+        if row["question_id"] in targets and row["shown"] and _ends_with_its_question(row):
             passage = shown_passages(row, documents)
             if language_of(passage) == "en":
                 by_topic[row["topic"]].append((row, passage))
@@ -44,7 +45,7 @@ def drill_rows(run: Run, config: Config, bare: dict[str, Bare]) -> Iterator[Row]
             _, other = chance.choice(neighbours if len(neighbours) > 1 else everything)
             for drill in islice(drills(other, chance), 1):
                 if not contains(passage, drill.answer):
-                    yield _row(row, drill.question, bare[row["question_id"]].decline)
+                    yield _row(row, drill.question, targets[row["question_id"]].decline)
 
 
 def _ends_with_its_question(row: Row) -> bool:

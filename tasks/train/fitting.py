@@ -69,9 +69,9 @@ def _train(run: Run, recipe: Recipe, folder: Path) -> None:
             _with_repeats_marked(run, config.train.table),
             key=lambda row: (row["question_id"], str(row["prompt"])),
         )
-        bare = dict(_bare_examples(recipe, chat, rows)) if recipe.bare else {}
-        others = (row for row in rows if not (row["question_id"] in bare and row["kind"] == "response"))
-        examples = [*build_examples(others, chat, config.train, drops.add), *bare.values()]
+        ternary = dict(_ternary_examples(recipe, chat, rows)) if recipe.targets else {}
+        others = (row for row in rows if not (row["question_id"] in ternary and row["kind"] == "response"))
+        examples = [*build_examples(others, chat, config.train, drops.add), *ternary.values()]
     if len(examples) * 2 < len({(row["question_id"], str(row["prompt"])) for row in rows}):
         raise FactloomError(
             f"Most {config.train.table} do not fit in {min(config.train.max_length, chat.context)} tokens. "
@@ -87,17 +87,17 @@ def _train(run: Run, recipe: Recipe, folder: Path) -> None:
     draft.rename(folder)
 
 
-def _bare_examples(recipe: Recipe, chat: ChatFormat, pairs: list[Row]) -> Iterator[tuple[str, Example]]:
+def _ternary_examples(recipe: Recipe, chat: ChatFormat, pairs: list[Row]) -> Iterator[tuple[str, Example]]:
     """By question. One that does not fit is left to its pairs, which record why."""
-    from ...training.examples import bare_example
+    from ...training.examples import bare_example, worded
 
     prompts = {row["question_id"]: row["prompt"] for row in pairs if row["kind"] == "response"}
     drills = defaultdict(list)
     for row in recipe.drills:
         drills[row["question_id"]].append(row)
-    for name, own in sorted(recipe.bare.items()):
+    for name, own in sorted(recipe.targets.items()):
         if example := bare_example(chat, recipe.config.train, prompts[name], own.texts, drills[name]):
-            yield name, example
+            yield name, worded(example, chat, own.best, own.answer, own.is_own) if own.answer else example
 
 
 def _with_repeats_marked(run: Run, table: str) -> Iterator[Row]:

@@ -12,8 +12,8 @@ from ...store import models
 from ...store.keys import key
 from ...store.run import Run
 from ..ranking import outcomes_where_answerable
-from .bare import Bare, bare_pairs
 from .drilling import drill_rows
+from .targets import Target, targets_of
 
 VERSION = 1
 # Steering is not exact, and declines should not rise.
@@ -28,17 +28,17 @@ _SPANS = {"pairs": ["chosen_spans", "rejected_spans"], "lists": ["spans"]}
 class Recipe:
     config: Config
     """With the objective that is really trained."""
-    bare: dict[str, Bare] = field(default_factory=dict)
+    targets: dict[str, Target] = field(default_factory=dict)
     drills: list[Row] = field(default_factory=list)
 
 
 def recipe_for(run: Run, config: Config) -> Recipe:
-    """`ternary` needs bare answers. Rows that came with scores have no sentence labels, so nothing to mask by."""
+    """`ternary` needs known answers. Rows that came with scores have no sentence labels, so nothing to mask by."""
     if config.train.objective == "ternary":
-        bare = bare_pairs(run)
-        if 2 * len(bare) > len(run.distinct("pairs", "question_id")):
+        targets = targets_of(run)
+        if 2 * len(targets) > len(run.distinct("pairs", "question_id")):
             config = config.changed("train", declines=_allowed_declines(run, config))
-            return Recipe(config, bare, list(drill_rows(run, config, bare)))
+            return Recipe(config, targets, list(drill_rows(run, config, targets)))
         config = config.changed("train", objective="mask_dpo")
     table = config.train.table
     spans = (row["spans"] if table == "lists" else row.values() for row in run.rows(table, _SPANS[table]))
@@ -70,10 +70,10 @@ def folder_for(run: Run, recipe: Recipe) -> Path:
         | {"sft_weight": config.train.added_sft, "schedule": config.train.falling},
         "own_preference": config.pair.soft_label == "policy",
     }
-    if recipe.bare:
+    if recipe.targets:
         parts["ternary"] = [
             config.train.declines,
-            sorted(recipe.bare.items()),
+            sorted((name, own if own.answer else own[:2]) for name, own in recipe.targets.items()),
             sorted(map(key, recipe.drills)),
         ]
     columns = [name for name in TABLES[config.train.table].names if name not in _UNREAD]
