@@ -170,6 +170,8 @@ class Pair(Section):
     """Which responses are paired. `auto` pairs by outcome where the answer is known, and else is `best_worst`."""
     write: bool = True
     """Where no response to a question is good, write one: a repaired response, the answer, or a decline."""
+    bare: bool | None = None
+    """Teach bare answers, such as "1962.", and not the model's own wording. Unset: if under half its samples are right."""
     decline: str | None = Field(default=None, min_length=1)
     """The wording of a written decline. Unset: ours, in English or Chinese."""
     min_margin: float = Field(default=0, ge=0)

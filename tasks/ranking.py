@@ -19,7 +19,7 @@ _OUTCOME = ["question_id", "response_id", "answerable", "outcome"]
 
 def ranked_for_training(run: Run, settings: Pair) -> Iterator[tuple[Row, list[Labelled]]]:
     """Best first."""
-    writing = _writing(run) if settings.write else "gaps"
+    writing = _writing(run, settings.bare) if settings.write else "gaps"
     documents = run.documents() if writing == "bare" else {}
     for question, responses in labelled_responses(run):
         if question["split"] == "train":
@@ -48,12 +48,14 @@ def _order(question: Row, response: Labelled) -> tuple[float, bool, float, str]:
     return -response.score, response.source not in ("answer", "decline"), length, response.id
 
 
-def _writing(run: Run) -> Writing:
-    """Bare answers are for a model that is right on under half of its answers to the answerable `train` questions."""
-    found = outcomes_where_answerable(run, sampled_only=True)
-    if found.total() < _LEAST_SAMPLES:
-        return "gaps"
-    return "bare" if 2 * (found["right"] + found[None]) < found.total() else "declines"
+def _writing(run: Run, bare: bool | None) -> Writing:
+    """By default, bare answers are for a model that is right on under half of the answerable `train` questions."""
+    if bare is None:
+        found = outcomes_where_answerable(run, sampled_only=True)
+        if found.total() < _LEAST_SAMPLES:
+            return "gaps"
+        bare = 2 * (found["right"] + found[None]) < found.total()
+    return "bare" if bare else "declines"
 
 
 def outcomes_where_answerable(run: Run, sampled_only: bool = False) -> Counter[str | None]:

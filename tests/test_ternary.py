@@ -25,7 +25,6 @@ from transformers import AutoModelForCausalLM
 from factloom.engines.chat import ChatFormat
 from factloom.engines.checkpoint import find_checkpoint
 from factloom.store.run import Run
-from factloom.tasks import ranking
 from factloom.tasks.train.targets import targets_of
 from factloom.text.answers import quoted_at
 from factloom.text.drills import drills
@@ -97,10 +96,7 @@ def test_a_model_that_is_mostly_right_keeps_its_wording_and_gets_no_drills(tmp_p
 
 
 @pytest.mark.parametrize("answers", [["Anna Berg"], None])
-def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a_lead(
-    tmp_path, monkeypatch, answers
-):
-    monkeypatch.setattr(ranking, "_writing", lambda run: "declines")
+def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a_lead(tmp_path, answers):
     short, long = "Anna Berg built it.", "Anna Berg built its first bridge in 1932."
     rows = [
         {"question": question, "context": RIVER, "answers": answers, "responses": responses}
@@ -113,7 +109,7 @@ def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a
     rows.append(
         {"question": "Who won?", "context": RIVER, "answers": [], "responses": ["I can't tell.", short]}
     )
-    run_rows(tmp_path, rows, "ingest.unanswerable=0")
+    run_rows(tmp_path, rows, "ingest.unanswerable=0", "pair.bare=false")
     found = {
         (own.best, own.answer and own.best[slice(*own.answer)], own.is_own, own.decline)
         for own in targets_of(Run(tmp_path / "run")).values()
@@ -124,6 +120,8 @@ def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a
         ("The answer is Anna Berg.", "Anna Berg.", False, DECLINE),
         (DECLINE, None, False, DECLINE),
     }
+    run_rows(tmp_path, rows, "pair.bare=true")
+    assert {own.best for own in targets_of(Run(tmp_path / "run")).values()} == {"Anna Berg.", DECLINE}
 
 
 @pytest.mark.parametrize(
