@@ -90,7 +90,7 @@ STAGES = {
             "Make ranked lists.",
             _SCORED,
             ("lists",),
-            ("probe.ratio", "pair.spans", "pair.write", "pair.decline", "seed"),
+            ("probe.ratio", "pair.spans", "pair.write", "pair.bare", "pair.decline", "seed"),
         ),
         Stage(
             "train",

@@ -122,6 +122,13 @@ def test_the_target_is_the_shortest_faultless_answer_or_else_the_answer_behind_a
     }
     run_rows(tmp_path, rows, "pair.bare=true")
     assert {own.best for own in targets_of(Run(tmp_path / "run")).values()} == {"Anna Berg.", DECLINE}
+    assert {row["responses"][0] for row in table(tmp_path / "run", "lists")} == {"Anna Berg.", DECLINE}
+
+
+def test_explanations_in_its_own_wording_are_trained_by_mask_dpo(trained):
+    answer = "Anna Berg built its first bridge in 1932, and Karl Moser rebuilt the bridge in 1958."
+    rows = [row | {"context": RIVER, "answers": [answer], "responses": [answer, *FALSE]} for row in asked(3)]
+    assert table(trained("pair.bare=false", rows=rows), "training")[0]["objective"] == "mask_dpo"
 
 
 @pytest.mark.parametrize(

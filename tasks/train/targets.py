@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ...schemas.tables import OUTCOME_LABELS, Row
 from ...store.run import Run
-from ...text.answers import quoted_at
+from ...text.answers import is_short, quoted_at
 from ...text.sentences import Span
 from ..writing import accepted, as_sentence, fullest
 
@@ -54,7 +54,9 @@ def targets_of(run: Run) -> dict[str, Target]:
                 if known[name]["answerable"]
                 else Target(decline, decline)
             )
-    return targets
+    # An explanation is too unlikely word for word to earn a reward, so the decline would get all of it.
+    short = [is_short(own.best[slice(*own.answer)]) for own in targets.values() if own.answer]
+    return targets if 2 * sum(short) > len(short) else {}
 
 
 def _own(pair: Row, answers: list[str], decline: str) -> Target | None:
