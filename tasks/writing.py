@@ -34,7 +34,8 @@ def written(
     if good and not terse and good[0].score < 1:
         yield from _cut(question, good[0])
     if not known["answerable"]:
-        yield from _decline(question, best, settings, 1.0) if writing != "gaps" or not good else ()
+        if writing != "gaps" or not good:
+            yield from _decline(question, best, settings, 1.0)
     elif terse or best.outcome:
         if terse or not good:
             answer = as_sentence(fullest(question, known["expected"], shown))

@@ -49,9 +49,8 @@ def ternary_loss(example: Example, sums: Tensor, share: float, penalty: float) -
             # A sentence has too many right wordings for one to be likely, so this one stands for them all.
             best = best + answering
             imitated = best + _WORDING_WEIGHT * sums[0, WORDING]
-        reward = _REWARD_WEIGHT * (best.exp() + _DECLINE_WORTH * declined) - penalty * (
-            others.sum() - answering
-        )
+        odds = others.sum() - answering
+        reward = _REWARD_WEIGHT * (best.exp() + _DECLINE_WORTH * declined) - penalty * odds
         loss = -share * reward - (1 - share * (1 - _LASTING_IMITATION)) * imitated
     surprise = -best / int(example.responses[0].counted[:, AS_CHOSEN].sum())
     return loss, torch.stack([1 - best.exp(), surprise, declined]).detach()

@@ -44,16 +44,25 @@ def targets_of(run: Run) -> dict[str, Target]:
     if all(best[name]["chosen_source"] in ("answer", "decline") for name in declines):
         bare = (name for name in declines if best[name]["chosen_score"] == 1)
         return {name: Target(best[name]["chosen"][0]["content"], declines[name]) for name in bare}
+    return _worded(run, known, best, declines)
+
+
+def _worded(
+    run: Run, known: dict[str, Row], best: dict[str, Row], declines: dict[str, str]
+) -> dict[str, Target]:
+    """Each argument is by question: its scores, its best pair and its decline."""
     documents, targets = run.documents(), {}
     for question in run.rows("questions"):
-        if decline := declines.get(name := question["question_id"]):
-            answers, shown = accepted(question, known[name]), documents.get(question["document_id"], "")
-            targets[name] = (
-                _own(best[name], answers, decline)
-                or _led(fullest(question, min(answers, key=len), shown[: question["shown"]]), decline)
-                if known[name]["answerable"]
-                else Target(decline, decline)
-            )
+        if not (decline := declines.get(name := question["question_id"])):
+            continue
+        answers = accepted(question, known[name])
+        if not known[name]["answerable"]:
+            targets[name] = Target(decline, decline)
+        elif own := _own(best[name], answers, decline):
+            targets[name] = own
+        else:
+            shown = documents.get(question["document_id"], "")[: question["shown"]]
+            targets[name] = _led(fullest(question, min(answers, key=len), shown), decline)
     # An explanation is too unlikely word for word to earn a reward, so the decline would get all of it.
     short = [is_short(own.best[slice(*own.answer)]) for own in targets.values() if own.answer]
     return targets if 2 * sum(short) > len(short) else {}
